@@ -5,21 +5,21 @@ Build an `MDP`, `solve` it or `evaluate` a policy, and hand the `Evaluation` to 
 """
 
 from . import examples, inequalities, learning, paper
-from ._checks import PrecisionError, TooLargeError
-from .comparison import difference
-from .envelopes import envelope
-from .environments import from_gymnasium
-from .evaluation import Evaluation, evaluate
-from .exact import crossing_probability, distribution
-from .intervals import Interval, interval
-from .laws import Distribution
-from .model import MDP
-from .planning import solve
-from .regrets import Regret, regret
-from .simulation import Paths, simulate
-from .structure import Classification, classify
-from .tables import from_table
-from .travel import diameter
+from .common.checks import PrecisionError, TooLargeError
+from .guarantees.envelope import envelope
+from .guarantees.interval import Interval, interval
+from .laws.distribution import Distribution
+from .laws.exact import crossing_probability, distribution
+from .learning.regret import Regret, regret
+from .models.from_gymnasium import from_gymnasium
+from .models.from_table import from_table
+from .models.mdp import MDP
+from .planning.classify import Classification, classify
+from .planning.diameter import diameter
+from .planning.solve import solve
+from .policies.difference import difference
+from .policies.evaluation import Evaluation, evaluate
+from .simulation.simulate import Paths, simulate
 
 __all__ = [
     "MDP",

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks
-from ._arrays import check_size
-from .model import MDP
+from .common import checks
+from .models.from_arrays import check_size
+from .models.mdp import MDP
 
 __all__ = ["inventory", "machine_repair", "random_mdp", "river_swim", "two_state"]
 
@@ -29,7 +29,7 @@ def two_state(up: float = 0.1, down: float = 0.3) -> MDP:
     >>> round(mc.solve(mc.examples.two_state()).gain, 6)
     0.25
     """
-    up, down = _checks.chance(up, "up"), _checks.chance(down, "down")
+    up, down = checks.chance(up, "up"), checks.chance(down, "down")
     return MDP([[1 - up, up], [down, 1 - down]], [0, 1])
 
 
@@ -66,14 +66,14 @@ def river_swim(
     >>> round(mc.solve(mc.examples.river_swim()).gain, 6)
     0.428622
     """
-    n = _checks.count(n_states, "n_states", least=2)
+    n = checks.count(n_states, "n_states", least=2)
     check_size(n, 4 * n)
     chances = forward, backward, leave_bank, hold_goal
     for value, name in zip(
         chances, ("forward", "backward", "leave_bank", "hold_goal"), strict=True
     ):
-        _checks.chance(value, name)
-    stay = 1 - _checks.chance(forward + backward, "forward + backward")
+        checks.chance(value, name)
+    stay = 1 - checks.chance(forward + backward, "forward + backward")
     state = np.arange(n)[:, None]
     # Four outcomes a state: "left", then "right" going down, staying and going up.
     probability = np.tile([1, backward, stay, forward], (n, 1))
@@ -119,9 +119,9 @@ def inventory(
     >>> round(mc.solve(mc.examples.inventory()).gain, 5)
     6.79324
     """
-    capacity, backlog = _checks.count(capacity, "capacity"), _checks.count(backlog, "backlog", 0)
-    demand = _checks.numbers(demand, "demand").ravel()
-    if not (demand >= 0).all() or _checks.is_not_one(demand.sum()):
+    capacity, backlog = checks.count(capacity, "capacity"), checks.count(backlog, "backlog", 0)
+    demand = checks.numbers(demand, "demand").ravel()
+    if not (demand >= 0).all() or checks.is_not_one(demand.sum()):
         raise ValueError(f"demand must hold probabilities that sum to 1, not {demand}.")
     check_size(capacity + backlog + 1, 2 * (capacity + backlog + 1) * demand.size)
     levels = range(-backlog, capacity + 1)
@@ -189,12 +189,12 @@ def random_mdp(
     >>> mc.examples.random_mdp(100, 3, branching=4, rng=0).to_frame().shape
     (1200, 5)
     """
-    S, A = _checks.count(n_states, "n_states"), _checks.count(n_actions, "n_actions")
-    width = min(5, S) if branching is None else _checks.count(branching, "branching")
+    S, A = checks.count(n_states, "n_states"), checks.count(n_actions, "n_actions")
+    width = min(5, S) if branching is None else checks.count(branching, "branching")
     if width > S:
         raise ValueError(f"branching is {width}, but there are only {S} states.")
     check_size(S, S * A * width)
-    rng = _checks.generator(rng)
+    rng = checks.generator(rng)
     # Sorted draws plus 0, 1, 2, ... are distinct; the random turn evens out the ends.
     draws = np.sort(rng.integers(S - width + 1, size=(S, A, width))) + np.arange(width)
     next_state = np.sort((draws + rng.integers(S, size=(S, A, 1))) % S)
@@ -204,5 +204,5 @@ def random_mdp(
     return MDP.from_outcomes(*columns, states=range(S), actions=range(A))
 
 
-def _columns(*arrays: ArrayLike) -> list[_checks.Array]:
+def _columns(*arrays: ArrayLike) -> list[checks.Array]:
     return [array.ravel() for array in np.broadcast_arrays(*arrays)]

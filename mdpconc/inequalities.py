@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import zeta
 
-from . import _checks
-from ._checks import Array
+from .common import checks
+from .common.checks import Array
 
 __all__ = ["azuma", "freedman", "hoeffding", "iterated_logarithm", "normal_mixture", "stitched"]
 
@@ -136,7 +136,7 @@ def stitched(squared_bounds: ArrayLike, delta: float, *, start: float = 1.0) -> 
     >>> round(float(stitched(100, 0.05)), 1)
     39.8
     """
-    v = np.maximum(_size(squared_bounds, "squared_bounds"), _checks.positive(start, "start"))
+    v = np.maximum(_size(squared_bounds, "squared_bounds"), checks.positive(start, "start"))
     price = 1.4 * np.log(np.log2(2 * v / start)) + np.log(zeta(1.4)) + _log_odds(delta, 2)
     return (2**0.25 + 2**-0.25) * np.sqrt(v * price / 2)
 
@@ -162,18 +162,18 @@ def normal_mixture(squared_bounds: ArrayLike, delta: float, *, best_at: float) -
     30.4
     """
     v, price = _size(squared_bounds, "squared_bounds"), 2 * _log_odds(delta, 1)
-    rho = _checks.positive(best_at, "best_at") / (price + np.log1p(price))
+    rho = checks.positive(best_at, "best_at") / (price + np.log1p(price))
     return np.sqrt((v + rho) * (np.log1p(v / rho) + price))
 
 
 def _log_odds(delta: float, sides: int) -> float:
     if sides not in (1, 2):
         raise ValueError(f"sides must be 1 or 2, not {sides!r}.")
-    return float(np.log(sides) - np.log(_checks.fraction(delta, "delta")))
+    return float(np.log(sides) - np.log(checks.fraction(delta, "delta")))
 
 
 def _size(value: ArrayLike, name: str) -> Array:
-    array = _checks.numbers(value, name)
+    array = checks.numbers(value, name)
     if not (array >= 0).all():
         raise ValueError(f"{name} must be 0 or more, not {array[~(array >= 0)][0]}.")
     return array

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
-    from mdpconc.intervals import Interval
-    from mdpconc.laws import Distribution
-    from mdpconc.simulation import Paths
+    from mdpconc.guarantees.interval import Interval
+    from mdpconc.laws.distribution import Distribution
+    from mdpconc.simulation.simulate import Paths
 
 __all__ = ["STYLE", "fan", "law", "look", "widths"]
 

@@ -20,7 +20,7 @@ from mdpconc.plots import _outline, look
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from mdpconc.laws import Distribution
+    from mdpconc.laws.distribution import Distribution
 
 __all__ = ["Frame", "Shape", "Slider", "curve", "hline", "law", "span", "vline"]
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import mdpconc as mc
-from mdpconc.intervals import METHODS
+from mdpconc.guarantees.interval import METHODS
 from tests import families
 from tests.oracles import coin
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import mdpconc as mc
-from mdpconc.intervals import METHODS
+from mdpconc.guarantees.interval import METHODS
 from tests import families
 from tests.benchmarks.timing import best_time, duration, peak_megabytes, row, table
 

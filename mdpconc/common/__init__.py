@@ -1,0 +1,1 @@
+"""Argument checks, errors, the display of results, and helpers for numba and threads."""

@@ -1,0 +1,155 @@
+"""Checks of the plain arguments that many public functions share."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+MAX_TIME = 10**15
+ROW_SUM_TOLERANCE = 1e-6
+TOO_SLOW = (
+    "The chain mixes too slowly for double precision: its values dwarf the rewards, so the "
+    "equations cannot be checked. Use a horizon, or a discount further from 1."
+)
+
+
+class TooLargeError(ValueError):
+    """A job is past a size limit. The message gives the size and a way round.
+
+    Examples
+    --------
+    >>> import mdpconc as mc
+    >>> mc.simulate(mc.solve(mc.examples.two_state()), 1e15)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    mdpconc.common.checks.TooLargeError: This needs 1e+18 steps; ...
+    """
+
+
+class PrecisionError(ValueError):
+    """Double precision cannot give an answer that passes its own check.
+
+    Examples
+    --------
+    A swimmer who gives up only at the bank takes astronomically long to drift back there:
+
+    >>> import mdpconc as mc
+    >>> mc.evaluate(mc.examples.river_swim(60), [0] + [1] * 59)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    mdpconc.common.checks.PrecisionError: The chain mixes too slowly ...
+    """
+
+
+def limit(size: float, most: float, what: str, way_round: str) -> None:
+    """Refuse a job that needs more than `most` of `what`."""
+    if size > most:
+        needed = f"{size:.3g}" if size > 1.01 * most else f"{size:,.0f}"
+        raise TooLargeError(f"This needs {needed} {what}; the limit is {most:.3g}. {way_round}")
+
+
+def length(value: Any) -> int:
+    """How many entries an array, list or range has, without building it; 0 for anything else."""
+    if isinstance(value, range):
+        return (value.stop - value.start) // value.step  # len overflows on a vast one
+    return len(value) if isinstance(value, list | tuple) else getattr(value, "size", 0)
+
+
+def is_not_one(totals: Any) -> Any:
+    """Which sums of probabilities are off by more than rounding. Three of 0.333333 pass."""
+    return np.abs(totals - 1) > ROW_SUM_TOLERANCE + 1e-12
+
+
+def numbers(value: ArrayLike, name: str) -> Array:
+    """`value` as a float array, which may share the caller's memory."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "biufO" and not np.ma.is_masked(value):
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{name} must be a rectangular array of real numbers, not {value!r:.60}.")
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number such as 20 or 1e6."""
+    if not (_is_real(value) and least <= value <= MAX_TIME and value == int(value)):
+        raise ValueError(f"{name} must be a whole number from {least} to 1e15, not {value!r}.")
+    return int(value)
+
+
+def fraction(value: Any, name: str, *, allow_one: bool = False) -> float:
+    """A number strictly between 0 and 1, or up to 1."""
+    if not (_is_real(value) and (0 < value < 1 or (allow_one and value == 1))):
+        top = "at most 1" if allow_one else "below 1"
+        raise ValueError(f"{name} must be a number above 0 and {top}, not {value!r}.")
+    return float(value)
+
+
+def chance(value: Any, name: str) -> float:
+    """A probability, 0 and 1 included."""
+    if not (_is_real(value) and 0 <= value <= 1):
+        raise ValueError(f"{name} must be a probability from 0 to 1, not {value!r}.")
+    return float(value)
+
+
+def positive(value: Any, name: str) -> float:
+    """A finite number above zero."""
+    if not (_is_real(value) and 0 < value < np.inf):
+        raise ValueError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def option(value: Any, name: str, choices: Sequence[str]) -> str:
+    """One of `choices`, in any letter case."""
+    if isinstance(value, str) and value.strip().lower() in choices:
+        return value.strip().lower()
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """A random generator from a seed, a generator or None."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"rng must be None, a seed of 0 or more, or a numpy Generator, not {rng!r}."
+        ) from None
+
+
+def times(T: ArrayLike, horizon: int | None = None, *, allow_inf: bool = False) -> Array:
+    """`T` as a new one-dimensional float array of whole numbers in increasing order."""
+    limit(length(T), 1e8, "times in T", "Ask for fewer times, e.g. with np.geomspace.")
+    array = numbers(T, "T")
+    flags = bool in map(type, T) if isinstance(T, list | tuple) else np.asarray(T).dtype == bool
+    if array.ndim > 1 or array.size == 0 or flags:
+        raise ValueError(f"T must be a whole number or a flat list of them, not {T!r:.60}.")
+    array = array.flatten()
+    endless = array == np.inf
+    wrong = ~endless & ~((array >= 0) & (array <= MAX_TIME) & (array == np.rint(array)))
+    if wrong.any():
+        raise ValueError(f"T must hold whole numbers from 0 to 1e15, not {array[wrong][0]}.")
+    if (falls := np.flatnonzero(array[1:] < array[:-1])).size:
+        before, after = array[falls[0] : falls[0] + 2]
+        raise ValueError(f"T must be increasing, but {after:.0f} comes after {before:.0f}.")
+    if horizon is not None and array[-1] > horizon:
+        raise ValueError(f"T = {array[-1]:.0f} is past the horizon, {horizon}.")
+    if endless[-1] and not allow_inf:
+        raise ValueError("T = inf needs a discount (gamma < 1), and cannot be simulated.")
+    return array
+
+
+def shaped(values: Array, like: ArrayLike) -> Any:
+    """Give a flat result the shape of the argument: a plain number for a plain number."""
+    return values if np.ndim(like) else values.item()
+
+
+def whole(steps: Array, like: ArrayLike) -> Any:
+    """Checked times as a result reports them: integers, unless one is infinite."""
+    return shaped(steps if steps[-1] == np.inf else steps.astype(np.int64), like)

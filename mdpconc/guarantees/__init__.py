@@ -1,0 +1,1 @@
+"""Bands that hold the return with a stated probability: `interval` and `envelope`."""

@@ -1,0 +1,1 @@
+"""The `MDP`, its table of outcomes, and the readers that build one from arrays or tables."""

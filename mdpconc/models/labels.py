@@ -1,0 +1,69 @@
+"""The names that users give to states and actions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..common.results import listing
+
+
+class Labels(tuple):
+    """A tuple of distinct labels that finds the position of one as a person would type it."""
+
+    def position(self, label: Any, kind: str) -> int:
+        try:
+            return self._exact[label]
+        except (KeyError, TypeError):
+            matches = self._loose.get(_plain(label), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            candidates = " or ".join(repr(self[i]) for i in matches)
+            raise ValueError(f"The {kind} {label!r} could mean {candidates}; spell it exactly.")
+        raise ValueError(f"Unknown {kind} {label!r:.60}. The labels are: {listing(self)}.")
+
+    @cached_property
+    def _exact(self) -> dict[Hashable, int]:
+        return dict(zip(self, range(len(self)), strict=True))
+
+    @cached_property
+    def _loose(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for i, label in enumerate(self):
+            positions.setdefault(_plain(label), []).append(i)
+        return positions
+
+
+def _plain(label: Any) -> str:
+    return str(label).strip().casefold()
+
+
+def check_order(value: Any, name: str, *axes: Labels) -> None:
+    """Arrays go by position, so refuse a pandas object that holds our labels in another order."""
+    for given, labels in zip(getattr(value, "axes", ()), axes, strict=False):
+        if len(given) == len(labels) and tuple(given) != labels and set(given) == set(labels):
+            raise ValueError(
+                f"{name} is read by position, but its labels run {listing(given)} where the "
+                f"model's run {listing(labels)}. Reindex it, or pass {name}.to_numpy()."
+            )
+
+
+def as_labels(given: Iterable[Hashable] | None, n: int | None, name: str) -> Labels:
+    """Check `n` labels (any number, if None); the default is 0, 1, 2, ..."""
+    if given is None:
+        return Labels(range(n or 0))
+    if isinstance(given, str | set | frozenset) or not np.iterable(given):
+        raise ValueError(f"{name} must be a list of labels in order, not {given!r:.60}.")
+    labels = Labels(item.item() if isinstance(item, np.generic) else item for item in given)
+    if n is not None and len(labels) != n:
+        raise ValueError(f"{name} has {len(labels)} labels, but the model has {n} {name}.")
+    try:
+        distinct = len(set(labels))
+    except TypeError:
+        raise ValueError(f"The labels in {name} must be text, numbers or tuples.") from None
+    if distinct < len(labels):
+        raise ValueError(f"{name} repeats the label {Counter(labels).most_common(1)[0][0]!r}.")
+    return labels

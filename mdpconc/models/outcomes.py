@@ -1,0 +1,102 @@
+"""The ragged table of (probability, next state, reward) that models and chains are made of."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ..common.checks import Array
+from ..common.compiled import exact_kernel, index
+from ..common.results import Result, read_only
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcomes(Result):
+    """Row ``i`` holds the entries ``offsets[i]:offsets[i + 1]`` of the other three arrays."""
+
+    offsets: Array  # int64
+    probability: Array
+    next_state: Array  # int32
+    reward: Array
+
+    @property
+    def n_rows(self) -> int:
+        return self.offsets.size - 1
+
+    @property
+    def size(self) -> int:
+        return self.probability.size
+
+    @property
+    def moves(self) -> tuple[Array, Array, Array]:
+        """The table without its rewards, as kernels take it."""
+        return self.offsets, self.probability, self.next_state
+
+    @property
+    def row(self) -> Array:
+        """The row of each outcome."""
+        return np.repeat(np.arange(self.n_rows), np.diff(self.offsets))
+
+    @cached_property
+    def mean_reward(self) -> Array:
+        return read_only(_row_means(self.offsets, self.probability, self.reward))
+
+    @cached_property
+    def dense(self) -> bool:
+        """Whether every row lists the same next states, 0, 1, 2, ..., up to the last one."""
+        width = int(self.offsets[1])
+        if (np.diff(self.offsets) != width).any():
+            return False
+        return bool((self.next_state.reshape(-1, width) == np.arange(width, dtype=np.int32)).all())
+
+    def take(self, rows: Array) -> "Outcomes":
+        """The table made of these rows, in this order."""
+        return Outcomes(*_take(*self.moves, self.reward, rows))
+
+    def matrix(self, weights: Array | None = None) -> sparse.csr_array:
+        """The square matrix that sums `weights` (the probabilities) by row and next state."""
+        data = self.probability if weights is None else weights
+        arrays = data, self.next_state, self.offsets.astype(np.int32)
+        matrix = sparse.csr_array(arrays, shape=(self.n_rows, self.n_rows), copy=True)
+        matrix.sum_duplicates()
+        return matrix
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each row begins, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+@exact_kernel
+def _row_means(offsets: Array, probability: Array, reward: Array) -> Array:
+    means = np.zeros(offsets.size - 1)
+    for row in range(means.size):
+        if offsets[row] < offsets[row + 1]:
+            first = reward[offsets[row]]  # measured from here, a sure reward comes out exactly
+            excess = 0.0
+            for k in range(index(offsets[row]), index(offsets[row + 1])):
+                excess += probability[k] * (reward[k] - first)
+            means[row] = first + excess
+    return means
+
+
+@exact_kernel
+def _take(
+    offsets: Array, probability: Array, next_state: Array, reward: Array, rows: Array
+) -> tuple[Array, Array, Array, Array]:
+    new_offsets = np.zeros(rows.size + 1, np.int64)
+    for i in range(rows.size):
+        new_offsets[i + 1] = new_offsets[i] + offsets[rows[i] + 1] - offsets[rows[i]]
+    size = new_offsets[-1]
+    new_probability, new_next, new_reward = np.empty(size), np.empty(size, np.int32), np.empty(size)
+    j = index(0)
+    for i in range(rows.size):
+        for k in range(index(offsets[rows[i]]), index(offsets[rows[i] + 1])):
+            new_probability[j], new_next[j], new_reward[j] = (
+                probability[k],
+                next_state[k],
+                reward[k],
+            )
+            j += index(1)
+    return new_offsets, new_probability, new_next, new_reward

@@ -1,0 +1,1 @@
+"""Optimal policies (`solve`), and what a model allows under any policy."""

@@ -1,0 +1,89 @@
+"""The difference between two policies' returns, as the return of one paired chain."""
+
+import numpy as np
+
+from ..common import checks
+from ..common.checks import Array, TooLargeError
+from ..common.compiled import EPS
+from ..models.mdp import MDP
+from .evaluation import MAX_STAGE_VALUES, Evaluation, check_evaluation, evaluate
+from .pairing import pair_up, side_of
+
+MAX_PAIRS = 10**6
+MAX_OUTCOMES = 10**7
+
+
+def difference(ev_a: Evaluation, ev_b: Evaluation, *, coupling: str = "independent") -> Evaluation:
+    """Evaluate the return of one policy less that of another.
+
+    The result is the `Evaluation` of a chain whose states are the reachable pairs of labels, so
+    `interval`, `envelope`, `distribution` and `simulate` all apply to it.
+
+    Parameters
+    ----------
+    ev_a, ev_b : Evaluation
+        The models may differ, but ``gamma``, ``horizon`` and ``minimize`` must agree.
+    coupling : {"independent", "shared"}
+        With ``"shared"``, each step draws one uniform number, from which both policies pick their
+        outcome by inverse CDF, in the stored order; the start is drawn the same way. A randomised
+        policy draws its action from a number of its own.
+
+    Raises
+    ------
+    TooLargeError
+        Past 1e6 pairs or 1e7 paired outcomes. ``interval(a, T) - interval(b, T)`` has no limit.
+
+    Examples
+    --------
+    The chance that overhauling a worn machine makes for a cheaper year than running it down:
+
+    >>> import mdpconc as mc
+    >>> machine = mc.examples.machine_repair()
+    >>> a, b = mc.solve(machine), mc.evaluate(machine, {"minor": "run", "major": "run"})
+    >>> round(mc.distribution(mc.difference(a, b), 52).cdf(-1), 3)
+    0.835
+    """
+    check_comparable(ev_a, ev_b)
+    shared = checks.option(coupling, "coupling", ("independent", "shared")) == "shared"
+    a, b = ev_a.mdp, ev_b.mdp
+    most_pairs = min(MAX_PAIRS, MAX_STAGE_VALUES // (ev_a.horizon or 1), a.n_states * b.n_states)
+    sides = side_of(a, ev_a.policy), side_of(b, ev_b.policy)
+    paired = pair_up(*sides, shared, most_pairs, MAX_OUTCOMES)
+    if paired is None:
+        raise TooLargeError(
+            f"Pairing {a.n_states:,} states with {b.n_states:,} reaches more than "
+            f"{most_pairs:,} pairs or {MAX_OUTCOMES:,} outcomes. "
+            "Use interval(a, T) - interval(b, T), which holds under any coupling."
+        )
+    pairs, policy, (pair, action, next_pair), (probability, reward_a, reward_b) = paired
+    reward = _subtract(reward_a, reward_b)
+    first = np.count_nonzero(pair < 0)  # the draw that starts both runs comes first
+    mdp = MDP.from_outcomes(
+        *(column[first:] for column in (pair, action, next_pair, probability, reward)),
+        states=[(a.states[i], b.states[j]) for i, j in pairs.tolist()],
+        actions=range(policy.max() + 1),
+        start=np.bincount(next_pair[:first], probability[:first], len(pairs)),
+        minimize=a.minimize,
+    )
+    policy = policy if len(policy) > 1 else policy[0]
+    return evaluate(mdp, policy, gamma=ev_a.gamma, horizon=ev_a.horizon)
+
+
+def _subtract(a: Array, b: Array) -> Array:
+    """Make 1000.01 - 1000 exactly 0.01, so that the differences stay on their lattice."""
+    size = np.maximum(np.abs(a), np.abs(b))
+    scale = 10.0 ** (13 - np.log10(size.clip(1e-9, 1e13)).astype(int))
+    rounded = np.rint((a - b) * scale) / scale
+    return np.where(np.abs(rounded - (a - b)) <= EPS * size, rounded, a - b)
+
+
+def check_comparable(ev_a: Evaluation, ev_b: Evaluation) -> None:
+    check_evaluation(ev_a)
+    check_evaluation(ev_b)
+    for name, a, b in (
+        ("gamma", ev_a.gamma, ev_b.gamma),
+        ("horizon", ev_a.horizon, ev_b.horizon),
+        ("minimize", ev_a.mdp.minimize, ev_b.mdp.minimize),
+    ):
+        if a != b:
+            raise ValueError(f"The two evaluations must agree on {name}, but have {a} and {b}.")

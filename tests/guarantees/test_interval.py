@@ -1,0 +1,193 @@
+from math import log, sqrt
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import mdpconc as mc
+from mdpconc.guarantees.interval import METHODS
+from tests import families
+from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, outside, random_case
+
+MODELS = [mc.examples.river_swim(), mc.examples.inventory(), mc.examples.two_state()]
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("lattice", [True, False])
+@for_seeds(12)
+def test_every_method_covers_every_path(seed, setting, lattice):
+    case = random_case(seed, setting, lattice=lattice)
+    ev, laws, times = case.evaluate(), case.laws(HORIZON), np.arange(1, HORIZON + 1)
+    delta = [0.9, 0.5, 0.1][seed % 3]
+    side = ["both", "upper", "lower"][seed // 3 % 3]
+    shares = {"both": (0.5, 0.5), "upper": (0, 1), "lower": (1, 0)}[side]
+    for method in METHODS:
+        band = mc.interval(ev, times, delta, method=method, side=side)
+        for low, high, (x, p) in zip(band.low, band.high, laws, strict=True):
+            assert p[x < low - 1e-13].sum() <= shares[0] * delta, method
+            assert p[x > high + 1e-13].sum() <= shares[1] * delta, method
+
+
+@pytest.mark.parametrize("delta", [0.3, 1e-4, 1e-12])
+@for_seeds(25)
+def test_every_method_covers_a_longer_run_and_exact_is_the_narrowest(seed, delta):
+    ev = random_case(seed, connected=seed % 2).evaluate()
+    law = mc.distribution(ev, 60)
+    best = mc.interval(ev, 60, delta)
+    assert law.cdf(best.low) > delta / 2 * 0.999 and law.ccdf(best.high - 1) > delta / 2 * 0.999
+    for method in METHODS:
+        band = mc.interval(ev, 60, delta, method=method)
+        assert outside(law, band.low, band.high) <= delta
+        assert band.low <= best.low and best.high <= band.high
+
+
+def test_the_martingale_methods_have_their_formulas():
+    """Two states: V = (0, 2.5), K = b = 2.25, range 2.5, largest variance 0.21 * 2.5**2."""
+    ev, T, L = mc.solve(mc.examples.two_state()), 10_000, log(40)
+    radii = {
+        "azuma": 2.25 * sqrt(2 * T * L),
+        "hoeffding": 2.5 * sqrt(T * L / 2),
+        "freedman": 0.75 * L + sqrt((0.75 * L) ** 2 + 2 * T * 1.3125 * L),
+    }
+    for method, radius in radii.items():
+        band = mc.interval(ev, T, method=method)
+        assert (band.low, band.high) == pytest.approx((2497.5 - radius, 2500 + radius), rel=1e-10)
+        assert band.method == (method, method)
+
+
+@pytest.mark.parametrize(("setting", "T"), [({"gamma": 0.999}, np.inf), ({"horizon": 500}, 500)])
+def test_the_formulas_with_a_discount_or_a_horizon(setting, T):
+    ev, L = coin(0.3, **setting), log(20)
+    squares, mean = (1 / (1 - 0.999**2), 300) if T == np.inf else (500, 150)
+    radii = {
+        "azuma": 0.7 * sqrt(2 * squares * L),
+        "hoeffding": sqrt(squares * L / 2),
+        "freedman": 0.7 * L / 3 + sqrt((0.7 * L / 3) ** 2 + 2 * 0.21 * squares * L),
+    }
+    for method, radius in radii.items():
+        band = mc.interval(ev, T, method=method, side="upper")
+        assert (band.low, band.high) == pytest.approx((0, mean + radius), rel=1e-9)
+        assert band.method == ("sure", method)
+
+
+@pytest.mark.parametrize(("gamma", "T"), [(1, 100), (1, 10**9), (0.99, np.inf)])
+def test_chernoff_is_within_its_grid_of_the_best_tilt(gamma, T):
+    def end(log_tilt):
+        tilts = np.exp(log_tilt) * (gamma ** np.arange(5000) if gamma < 1 else 1)
+        log_mgf = np.log1p(0.3 * np.expm1(tilts)).sum() * (1 if gamma < 1 else T)
+        return (log_mgf + log(40)) / np.exp(log_tilt)
+
+    ev = coin(0.3, gamma=gamma)
+    best = optimize.minimize_scalar(end, bounds=(-15, 3)).fun
+    high = mc.interval(ev, T, method="chernoff").high
+    assert best - 1e-6 <= high <= best + 0.002 * (best - ev.mean(T))
+
+
+@pytest.mark.parametrize("T", [50, 10**4, 10**8])
+@pytest.mark.parametrize("delta", [0.05, 1e-12])
+def test_exact_ends_are_binomial_quantiles(T, delta):
+    band, law = mc.interval(coin(0.3), T, delta, method="exact"), stats.binom(T, 0.3)
+    assert law.cdf(band.low - 1) <= delta / 2 < law.cdf(band.low)
+    assert law.sf(band.high) <= delta / 2 < law.sf(band.high - 1)
+
+
+@pytest.mark.parametrize("mdp", MODELS)
+def test_far_quantiles_by_tilting_agree_with_the_recursion(mdp):
+    ev, T = mc.solve(mdp), 20_000
+    band, low, high = mc.interval(ev, T, 1e-12), np.full(T, -np.inf), np.full(T, np.inf)
+
+    def tail(array, end):
+        edge = np.append(array[1:], end)
+        return mc.crossing_probability(ev, *((edge, high) if array is low else (low, edge)))
+
+    assert tail(low, band.low) <= 5e-13 < tail(low, band.low + 1)
+    assert tail(high, band.high) <= 5e-13 < tail(high, band.high - 1)
+
+
+def test_river_swim_and_the_analysts_limit():
+    band = mc.interval(mc.solve(MODELS[0]), 1e4)
+    assert (band.low, band.high, band.method) == (4133, 4429, ("exact", "exact"))
+    machine = mc.solve(mc.examples.machine_repair())
+    assert mc.interval(machine, 52, 0.01, side="upper").high == 102_000
+
+
+@pytest.mark.parametrize("mdp", MODELS)
+def test_how_much_tighter(mdp):
+    ev = mc.solve(mdp)
+    for delta, ratio in ((0.05, 1.5), (1e-6, 1.2)):
+        chernoff = mc.interval(ev, 1e4, delta, method="chernoff")
+        assert chernoff.width <= ratio * mc.interval(ev, 1e4, delta).width
+    ev = mc.solve(mdp, gamma=0.95)
+    assert 3 * mc.interval(ev, np.inf).width <= 2 * mc.paper.corollary_37(ev, np.inf, 0.05)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@for_seeds(8)
+def test_intervals_scale_with_the_unit_and_shift_with_the_origin(seed, setting):
+    case = random_case(seed, setting)
+    T = case.horizon or 40
+    shift = 1000 * sum(case.gamma**t for t in range(T))
+    for method in METHODS:
+        band = mc.interval(case.evaluate(), T, method=method)
+        moved = mc.interval(case.evaluate(scale=0.37, shift=1000), T, method=method)
+        ends = (np.array([moved.low, moved.high]) - shift) / 0.37
+        # With a discount, a reward that falls half way between grid points may round either way.
+        assert_allclose(ends, [band.low, band.high], atol=1e-6 if case.gamma == 1 else 1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("setting", [{}, {"gamma": 0.9}, {"horizon": 100}])
+def test_constant_rewards_give_zero_width(method, setting):
+    ev = mc.solve(mc.MDP([[0.9, 0.1], [0.2, 0.8]], [2, 2]), **setting)
+    band = mc.interval(ev, [0, 1, 100], method=method)
+    assert not band.width.any()
+    assert_allclose(band.low, ev.mean([0, 1, 100]))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_narrow_band_when_the_gain_is_random(method):
+    ev = mc.solve(mc.MDP([[0, 0.25, 0.75], [0, 1, 0], [0, 0, 1]], [0, 0, 1]))
+    assert mc.interval(ev, 10_000, method=method).contains([0, 9999]).all()
+    assert mc.interval(ev.with_start(2), 10_000, method=method).width == 0
+
+
+def test_a_remote_jackpot_is_not_lost_to_underflow():
+    """The path to the jackpot is far below the others for 2,000 steps, and has probability 0.1."""
+    P = np.eye(2002, k=1)
+    P[0, [1, 2001]], P[2000], P[2001] = (0.1, 0.9), np.eye(2002)[2000], np.eye(2002)[2001]
+    r = np.array([0] + [-10] * 1999 + [10, 0])
+    band = mc.interval(mc.solve(mc.MDP(P, r)), 10_000, method="chernoff")
+    assert band.high >= 10 * (8000 - 1999)
+
+
+def test_best_is_exact_on_forty_dense_states():
+    rng = np.random.default_rng(0)
+    ev = mc.solve(mc.MDP(rng.dirichlet(np.ones(40), 40), rng.integers(10, size=40)))
+    assert mc.interval(ev, 1e4).method == ("exact", "exact")
+
+
+@pytest.mark.parametrize("setting", [{}, {"gamma": 0.999}])
+def test_best_answers_on_100_000_states(setting):
+    ev = mc.solve(mc.MDP(*families.random_sparse(100_000, 2)), **setting)
+    band = mc.interval(ev, 1e4)
+    deviations = band.width / 2 / np.sqrt(ev.variance(1e4))
+    assert band.contains(mc.simulate(ev, 1e4, n_paths=200, rng=0).returns).mean() > 0.95
+    assert 1.9 < deviations < (3 if not setting else 12)
+    with pytest.raises(mc.TooLargeError, match="method='best'"):
+        mc.interval(ev, 1e4, method="exact")
+
+
+def test_an_interval_built_by_hand_owns_its_arrays():
+    T = np.arange(3)
+    band = mc.Interval(T, [0, -1, -2], T, 0.1, ("mine", "mine"))
+    T[0] = 9
+    assert band.width.tolist() == [0, 2, 4]
+
+
+def test_a_difference_of_intervals():
+    a, b = mc.interval(coin(), 100, 0.02), mc.interval(coin(0.1), 100, 0.03, side="upper")
+    gap = a - b
+    assert (gap.low, gap.high, gap.delta) == (a.low - b.high, a.high, 0.05)
+    with pytest.raises(ValueError, match="same T"):
+        a - mc.interval(coin(), 99)

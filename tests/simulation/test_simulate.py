@@ -1,0 +1,114 @@
+import signal
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import mdpconc as mc
+from mdpconc.simulation.sampling import next_bits
+from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, random_case
+
+RIVER = mc.examples.river_swim()
+
+
+def test_the_generator_is_xoshiro256_plus_plus():
+    """Against the algorithm written out in Python's own integers."""
+
+    def rotate(x, k):
+        return (x << k | x >> 64 - k) % 2**64
+
+    s, state = [1, 2, 3, 4], [1, 2, 3, 4]
+    for _ in range(50):
+        expected, t = (rotate((s[0] + s[3]) % 2**64, 23) + s[0]) % 2**64, (s[1] << 17) % 2**64
+        for i, j in ((2, 0), (3, 1), (1, 2), (0, 3)):
+            s[i] ^= s[j]
+        s[2], s[3] = s[2] ^ t, rotate(s[3], 45)
+        bits, *state = next_bits(*map(np.uint64, state))
+        assert bits == expected
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@for_seeds(25)
+def test_returns_follow_the_law_of_the_paths(seed, setting):
+    """The Dvoretzky-Kiefer-Wolfowitz band fails once in 1e9 cases."""
+    case, n = random_case(seed, setting), 40_000
+    values, probabilities = case.laws(4)[-1]
+    sample = np.sort(mc.simulate(case.evaluate(), 4, n_paths=n, rng=seed).returns)
+    points = np.unique(values) + 1e-9
+    gap = sample.searchsorted(points) / n - (values <= points[:, None]) @ probabilities
+    assert np.abs(gap).max() < np.sqrt(np.log(2e9) / (2 * n))
+
+
+@pytest.mark.parametrize("width", [3, 64, 100])
+def test_next_states_have_their_probabilities(width):
+    p = np.random.default_rng(width).dirichlet(np.full(width, 3))
+    ev = mc.solve(mc.MDP(np.tile(p, (width, 1)), np.zeros(width), start=p))
+    for states in mc.simulate(ev, [0, 1], n_paths=300_000, rng=0).states.T:
+        assert stats.chisquare(np.bincount(states), p * states.size).pvalue > 1e-6
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@for_seeds(25)
+def test_martingale_and_variance_are_sums_over_the_path(seed, setting):
+    case = random_case(seed, setting, lattice=False)
+    ev, t = case.evaluate(), np.arange(HORIZON + 1)
+    paths = mc.simulate(ev, t, n_paths=20, rng=seed)
+    S, weight = paths.states, case.gamma**t
+    V = np.broadcast_to(ev.values, (t.size, len(case.start)))[t, S]
+    terms = np.diff(paths.returns) + np.diff(weight * V) - ev.gains[S[:, :-1]]
+    assert_allclose(np.diff(paths.martingale), terms, atol=1e-9)
+    sigma = np.broadcast_to(ev.conditional_std, (t.size, len(case.start)))[t[1:], S[:, :-1]]
+    assert_allclose(np.diff(paths.variance), (weight[1:] * sigma) ** 2, atol=1e-9)
+    assert not paths.martingale[:, 0].any()
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.9999])
+def test_a_path_depends_only_on_the_seed_and_its_index(gamma):
+    ev = mc.evaluate(RIVER, np.tile([0.1, 0.9], (6, 1)), gamma=gamma)
+    many = mc.simulate(ev, [7, 1024, 70_000, 200_001], n_paths=150, rng=5, n_threads=3)
+    for n in (1, 3, 70):
+        few = mc.simulate(ev, [1024, 200_001], n_paths=n, rng=5, n_threads=1)
+        for name in ("returns", "states", "martingale", "variance"):
+            assert_array_equal(getattr(few, name), getattr(many, name)[:n, 1::2])
+    assert mc.simulate(ev, 1024, rng=6).returns[0] != many.returns[0, 1]
+
+
+def test_paths_are_independent_of_their_neighbours():
+    signs = mc.simulate(coin(0.5, -1, 1), [1, 2], n_paths=10**6, rng=0).returns
+    steps = np.diff(signs, prepend=0)
+    assert np.abs(steps[1:].T @ steps[:-1]).max() < 5 * 1000
+
+
+def test_long_sums_do_not_drift():
+    assert mc.simulate(coin(1, 0, 0.1), 1e7, n_paths=1).returns == pytest.approx(1e6, rel=1e-12)
+
+
+def test_memory_does_not_grow_with_the_steps():
+    ev = mc.solve(RIVER)
+    mc.simulate(ev, 1)
+    tracemalloc.start()
+    paths = mc.simulate(ev, 1e5, n_paths=500, rng=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert paths.returns.shape == (500,) and peak < 1e6
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_ctrl_c_stops_a_run_that_would_take_hours(n_threads):
+    ev = mc.solve(RIVER)
+    mc.simulate(ev, 1)
+    before = threading.active_count()
+    timer = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            mc.simulate(ev, 1e10, n_threads=n_threads)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    timer.join()
+    assert threading.active_count() <= before
