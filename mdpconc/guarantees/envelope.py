@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common.checks import Array
-from ..common.compiled import EPS, both_sides, exact_kernel, index, kernel
+from ..common.compiled import EPS, exact_kernel, index, kernel
+from ..common.threads import run_watched
 from ..policies.evaluation import Evaluation
 from . import martingale
 from .interval import Interval, check_request, narrowest
@@ -42,7 +43,13 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
     else:
         work = 100 * ev._reachable.table.size
         found = {
-            "perron": both_sides(lambda sign: _perron_mixture(ev, sign, steps, delta / 2), work)
+            "perron": np.array(
+                run_watched(
+                    lambda sign, _: sign * _perron_mixture(ev, sign, steps, delta / 2),
+                    (-1, 1),
+                    work,
+                )
+            )
         }
     return narrowest(ev, T, steps, delta, found)
 

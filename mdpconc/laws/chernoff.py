@@ -7,7 +7,8 @@ that is cut short is continued at its fastest rate of growth. So any tilt gives 
 import numpy as np
 
 from ..common.checks import Array
-from ..common.compiled import EPS, both_sides, index, kernel
+from ..common.compiled import EPS, index, kernel
+from ..common.threads import run_watched
 from ..policies.chain import Chain, ChainArrays, discounted_count
 
 _FLOOR = 1e-140
@@ -26,11 +27,11 @@ def chernoff(chain: Chain, steps: Array, tail: float, variance: Array, work: flo
         steps, variance = steps[affordable], variance[affordable]
         near = chain.reachable(steps[-1])
 
-        def signed_end(sign: int) -> Array:
+        def signed_end(sign: int, meter: Array) -> Array:
             signed = near.with_rewards(sign * near.table.reward)
-            return upper_end(signed, steps, tail, variance, work)[0]
+            return sign * upper_end(signed, steps, tail, variance, work)[0]
 
-        ends[:, affordable] = both_sides(signed_end, 100 * near.step_size)
+        ends[:, affordable] = run_watched(signed_end, (-1, 1), 1000 * near.step_size)
     return ends
 
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..common import checks
 from ..common.checks import Array
-from ..common.compiled import N_THREADS, run_with_progress
 from ..common.results import Result, brief
+from ..common.threads import N_THREADS, run_with_progress
 from ..models.mdp import MDP
 from ..paper.assumptions import require_one_gain
 from ..planning.solve import solve

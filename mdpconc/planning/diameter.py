@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..common.checks import Array, PrecisionError, limit
-from ..common.compiled import exact_kernel, in_slices, index, kernel
+from ..common.compiled import exact_kernel, index, kernel
+from ..common.threads import in_slices
 from ..models.mdp import MDP
 from ..models.outcomes import Outcomes
 from ..policies.evaluation import check_model

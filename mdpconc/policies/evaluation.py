@@ -12,7 +12,8 @@ from ..common.checks import Array
 from ..common.compiled import index, kernel
 from ..common.results import Result, brief, listing, read_only
 from ..models.mdp import MDP
-from .chain import Chain, chain_of, discounted_count, discounted_sum
+from .chain import Chain, chain_of
+from .ends import require_end, sure_range
 from .increments import Increments, increments
 from .moments import moments
 from .poisson import Equation
@@ -172,8 +173,12 @@ class Evaluation(Result):
             return self._all_increments
         return increments(self._reachable, self.values, self.gains)
 
-    def _times(self, T: ArrayLike) -> Array:
-        return checks.times(T, self.horizon, allow_inf=self.gamma < 1)
+    def _times(self, T: ArrayLike, *, until_end: bool = False) -> Array:
+        """Checked times. A caller that can total a run `until_end` accepts inf undiscounted."""
+        steps = checks.times(T, self.horizon, allow_inf=until_end or self.gamma < 1)
+        if steps[-1] == np.inf and self.gamma == 1:
+            require_end(self._reachable, self.mdp.states)
+        return steps
 
     def _by_time(self, figures: Array) -> Any:
         return read_only(figures) if figures.ndim else float(figures)
@@ -182,24 +187,12 @@ class Evaluation(Result):
         return self._by_time(np.insert(figures, 0, 0, axis=0) if self.horizon else figures[0])
 
     def _moments(self, T: ArrayLike) -> tuple[Array, Array]:
-        steps, chain, first = self._times(T), self._reachable, np.atleast_2d(self.values)[0]
-        total, reward = chain.start @ first[chain.states], chain.table.reward
-        length = discounted_count(self.gamma, self.horizon or np.inf)
-        centre = np.clip(self.gain + total / length, reward.min(), reward.max())
-        found, endless = np.empty((2, steps.size)), steps == np.inf
-        if not endless.all():
-            found[:, ~endless] = moments(chain, steps[~endless], centre)
-        if endless.any():  # the increments' variances add up like rewards at gamma**2 (Sobel)
-            level, rest = Equation(chain.table, self.gamma**2).solve(self._increments.variances[0])
-            later = (rest + level / (1 - self.gamma**2)).clip(min=0)
-            found[0, endless] = total
-            found[1, endless] = chain.start @ (later + (first[chain.states] - total) ** 2)
-        return found[0].clip(*self._sure_range(steps)), found[1]
+        steps = self._times(T, until_end=True)
+        mean, variance = moments(self._reachable, steps)
+        return mean.clip(*sure_range(self._reachable, steps)), variance
 
     def _sure_range(self, steps: Array) -> Array:
-        """The returns of always getting the smallest reward, and the largest: shape (2, times)."""
-        rewards = self._increments.lowest_reward, self._increments.highest_reward
-        return np.array([discounted_sum(reward, self.gamma, steps) for reward in rewards]) + 0.0
+        return sure_range(self._reachable, steps)
 
     def _summary(self) -> dict[str, str]:
         mdp, setting = self.mdp, [f"gamma = {self.gamma}"] * (self.gamma < 1)
@@ -254,22 +247,34 @@ def evaluate(
     gamma, horizon = check_setting(mdp, gamma, horizon)
     policy = as_policy(mdp, policy, horizon)
     chain = chain_of(mdp, policy, gamma)
-    if horizon:
-        values = _backward(*chain.table.moves, chain.table.mean_reward, chain.rows, gamma, horizon)
-        ev = Evaluation(mdp, policy, gamma, horizon, values, np.zeros(mdp.n_states))
-    else:
-        equation = Equation(chain.table, gamma)
-        gains, values = equation.solve(chain.table.mean_reward)
-        ev = stationary(mdp, policy, gamma, gains, equation.anchored(values))
+    gains, values = chain_values(chain, horizon)
+    ev = Evaluation(mdp, policy, gamma, horizon, values, gains)
     vars(ev)["_chain"] = chain
     return ev
 
 
-def stationary(mdp: MDP, policy: Array, gamma: float, gains: Array, values: Array) -> Evaluation:
-    """The evaluation for a solution of `Equation`."""
+def chain_values(chain: Chain, horizon: int | None) -> tuple[Array, Array]:
+    """The gains and the values of a chain, by its own states."""
+    table = chain.table
+    if horizon:
+        values = _backward(*table.moves, table.mean_reward, chain.rows, chain.gamma, horizon)
+        return np.zeros(chain.n_states), values
+    equation = Equation(table, chain.gamma)
+    gains, values = equation.solve(table.mean_reward)
+    return _fold_level(chain.gamma, gains, equation.anchored(values))
+
+
+def _fold_level(gamma: float, gains: Array, values: Array) -> tuple[Array, Array]:
+    """With a discount, the level that `Equation` splits off belongs to the values."""
     if gamma < 1:
         gains, values = np.zeros(gains.size), values + gains / (1 - gamma)
-    return Evaluation(mdp, policy, gamma, None, values + 0.0, gains + 0.0)  # no -0.0
+    return gains + 0.0, values + 0.0  # no -0.0
+
+
+def stationary(mdp: MDP, policy: Array, gamma: float, gains: Array, values: Array) -> Evaluation:
+    """The evaluation for a solution of `Equation`."""
+    gains, values = _fold_level(gamma, gains, values)
+    return Evaluation(mdp, policy, gamma, None, values, gains)
 
 
 def check_model(mdp: Any) -> None:
@@ -309,6 +314,8 @@ def _backward(
         later = values[t + 1]
         for s in range(rows.shape[1]):
             row = rows[min(t, len(rows) - 1), s]
+            if offsets[row] == offsets[row + 1]:  # the start cannot reach this state by then
+                continue
             anchor, expected = later[next_state[offsets[row]]], 0.0
             for k in range(index(offsets[row]), index(offsets[row + 1])):
                 expected += probability[k] * (later[index(next_state[k])] - anchor)

@@ -6,31 +6,70 @@ import numpy as np
 
 from ..common.checks import Array, limit
 from ..common.compiled import exact_kernel, index
+from ..common.threads import DONE, STOP, run_watched
 from .chain import Chain, ChainArrays, discounted_count
+from .ends import expected_total
 
 MAX_WORK = 5e10  # outcomes visited, or their equivalent in matrix products
 _TRIAL_WORK = 3e8  # spent on a longer job, in the hope that the chain settles
+_MOST_STATES_TO_SQUARE = 3000
 
 
-def moments(chain: Chain, steps: Array, centre: float) -> tuple[Array, Array]:
-    """`centre` is a typical reward. Every sum is taken about its own mean, so none cancels."""
+def moments(chain: Chain, steps: Array, max_work: float = MAX_WORK) -> Array:
+    """The mean and the variance: shape (2, times). Undiscounted, ``inf`` needs a chain that ends.
+
+    Every sum is taken about its own mean, so none cancels.
+    """
+    found = np.empty((2, steps.size))
+    endless = steps == np.inf
+    if endless.any():
+        found[:, endless] = np.array(_of_whole_run(chain))[:, None]
+    if not endless.all():
+        found[:, ~endless] = _at_finite_times(chain, steps[~endless], max_work)
+    found[1] = np.maximum(found[1], 0)
+    return found
+
+
+def _of_whole_run(chain: Chain) -> tuple[float, float]:
+    """The variances of the martingale's increments add up like rewards at gamma**2 (Sobel)."""
+    table, row = chain.table, chain.table.row
+    values = expected_total(table, table.mean_reward, chain.gamma)
+    # Measured from one successor, a sure move has a variance of exactly 0.
+    onward = values[table.next_state] - values[table.next_state[table.offsets[:-1]]][row]
+    onward -= np.bincount(row, table.probability * onward)[row]
+    increment = table.reward - table.mean_reward[row] + chain.gamma * onward
+    step_variances = np.bincount(row, table.probability * increment**2)
+    variances = expected_total(table, step_variances, chain.gamma**2).clip(min=0)
+    mean = chain.start @ values
+    return float(mean), float(chain.start @ (variances + (values - mean) ** 2))
+
+
+def _at_finite_times(chain: Chain, steps: Array, max_work: float) -> Array:
+    """Step until the chain settles; if it does not within the cost of squaring, square."""
     if chain.gamma < 1:  # later rewards are lost in rounding
         steps = steps.clip(max=np.ceil(np.log(1e-18 * (1 - chain.gamma)) / np.log(chain.gamma)))
     chain = chain.reachable(steps[-1])
     times, n = steps.astype(np.int64), chain.n_states
     stepping = steps[-1] * chain.step_size
     squaring = np.log2(steps[-1] + 1) * n**2 * (n + steps.size) / 10
-    if not chain.stationary or n > 3000:
+    if not chain.stationary or n > _MOST_STATES_TO_SQUARE:
         squaring = np.inf
-    work = stepping if stepping <= min(squaring, MAX_WORK) else min(squaring / 4, _TRIAL_WORK)
-    patience = int(work // chain.step_size) + 1
-    mean, variance, done = _step(chain.arrays, chain.table.mean_reward, times, patience)
-    if not done:
+    work = stepping
+    if stepping > min(squaring, max_work):
+        work = min(squaring / 4, _TRIAL_WORK, max_work)
+    max_steps = int(work // chain.step_size) + 1
+    found = np.full((2, steps.size), np.nan)
+
+    def step(_: None, meter: Array) -> float:
+        return _step(chain.arrays, chain.table.mean_reward, times, max_steps, found, meter)
+
+    [typical_reward] = run_watched(step, [None], work)
+    if np.isnan(found[0, -1]):
         way_round = "Ask for a smaller T, or use gain and asymptotic_variance."
-        limit(min(stepping, squaring), MAX_WORK, "operations for the exact moments", way_round)
-        mean, variance = _square(chain, centre, times)
-        mean += centre * discounted_count(chain.gamma, steps)
-    return mean, np.maximum(variance, 0)
+        limit(min(stepping, squaring), max_work, "operations for the exact moments", way_round)
+        found[:] = _square(chain, typical_reward, times)
+        found[0] += typical_reward * discounted_count(chain.gamma, steps)
+    return found
 
 
 def _square(chain: Chain, centre: float, times: Array) -> tuple[Array, Array]:
@@ -79,21 +118,25 @@ class _Block(NamedTuple):
 
 @exact_kernel
 def _step(
-    chain: ChainArrays, mean_reward: Array, times: Array, patience: int
-) -> tuple[Array, Array, bool]:
-    """Carry the law of the state and E[R - E R; state] forward, until both settle."""
+    chain: ChainArrays, mean_reward: Array, times: Array, max_steps: int, found: Array, meter: Array
+) -> float:
+    """Carry the law of the state and E[R - E R; state] forward, until both settle.
+
+    Fills in `found` for the times that it reaches, and returns the last step's expected reward.
+    """
     offsets, probability, next_state, reward, rows, start, gamma = chain
     n = start.size
-    means, variances = np.zeros(times.size), np.zeros(times.size)
+    means, variances = found[0], found[1]
     mass, moment, new_mass, new_moment = start.copy(), np.zeros(n), np.empty(n), np.empty(n)
-    mean = variance = carry = 0.0
+    mean = variance = carry = expected = 0.0
     due = 0
-    for t in range(patience + 1):
+    for t in range(max_steps + 1):
         while due < times.size and times[due] == t:
             means[due], variances[due] = mean, variance
             due += 1
-        if due == times.size:
+        if due == times.size or meter[STOP]:
             break
+        meter[DONE] += probability.size / len(rows)
         new_mass[:], new_moment[:] = 0.0, 0.0
         weight, rule, expected, growth = gamma ** float(t), rows[min(t, len(rows) - 1)], 0.0, 0.0
         for s in range(n):
@@ -125,5 +168,5 @@ def _step(
                     once = -np.expm1(left * np.log(gamma)) * gamma / (1 - gamma)
                     twice = -np.expm1(2 * left * np.log(gamma)) * gamma**2 / (1 - gamma**2)
                 means[j], variances[j] = mean + once * gain, variance + twice * growth
-            return means, variances, True
-    return means, variances, due == times.size
+            break
+    return expected

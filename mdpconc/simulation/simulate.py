@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..common import checks
 from ..common.checks import Array
-from ..common.compiled import N_THREADS, exact_kernel, index, run_with_progress
+from ..common.compiled import exact_kernel, index
 from ..common.results import Result, brief
+from ..common.threads import N_THREADS, run_with_progress
 from ..models.outcomes import Outcomes
 from ..policies.evaluation import Evaluation, check_evaluation
 from .sampling import alias_tables, next_bits, pick, seed_streams

@@ -1,0 +1,118 @@
+"""Runs that end: where a chain stops paying, and how long it can take to get there."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..common.checks import TOO_SLOW, Array, PrecisionError
+from ..common.compiled import EPS
+from ..models.labels import Labels
+from ..models.outcomes import Outcomes
+from .chain import Chain, discounted_sum
+from .poisson import Equation, recurrent_classes
+
+
+class Cutoff(NamedTuple):
+    """After `time` steps the return moves by at most `error`, except with probability `chance`."""
+
+    time: float
+    error: float = 0.0
+    chance: float = 0.0
+
+
+def live_states(chain: Chain) -> Array:
+    """The states from which a reward other than 0 may still come. The others have ended."""
+    from scipy.sparse.csgraph import breadth_first_order
+
+    table, n = chain.table, chain.n_states
+    owner = np.full(table.n_rows, n)
+    owner[chain.rows] = np.arange(n)
+    source = owner[table.row]
+    # Search backwards from an extra node, n, to which every outcome that pays is made to lead.
+    target = np.where(table.reward != 0, n, table.next_state)
+    live = np.bincount(source, target == n, n + 1) > 0
+    if not live[:n].all():
+        graph = sparse.csr_array((np.ones(table.size), (target, source)), shape=(n + 1, n + 1))
+        live[breadth_first_order(graph, n, return_predecessors=False)] = True
+    not_explored = np.bincount(source, minlength=n + 1) == 0
+    return (live | not_explored)[:n]
+
+
+def paying_for_ever(chain: Chain) -> Array:
+    """The recurrent states of a stationary chain that pay. If there is none, every run ends."""
+    table = chain.table
+    pays = np.bincount(table.row, table.reward != 0, chain.n_states) > 0
+    return np.flatnonzero(pays & (recurrent_classes(table) >= 0))
+
+
+def require_end(chain: Chain, labels: Labels) -> None:
+    """Refuse ``T = inf`` on a chain that may go on paying."""
+    if (paying := paying_for_ever(chain)).size:
+        raise ValueError(
+            f"T = inf is the total until the end, but state {labels[chain.states[paying[0]]]!r} "
+            "recurs and pays for ever. Give a finite T, or a discount (gamma < 1) for anything "
+            "but a simulation."
+        )
+
+
+def expected_total(table: Outcomes, f: Array, gamma: float) -> Array:
+    """E sum_t gamma**t f(S_t) from each state. Undiscounted, f is 0 in the recurrent states."""
+    equation = Equation(table, gamma)
+    level, values = equation.solve(f)
+    return values + level / (1 - gamma) if gamma < 1 else equation.anchored(values)
+
+
+def cutoff(chain: Chain, T: float, negligible: float) -> Cutoff:
+    """A time after which the return has all but stopped moving, or `T` if that comes first.
+
+    With a discount, what is left by then is below the rounding of the largest reward. Without
+    one, the run has ended by then except with probability `negligible`.
+    """
+    if chain.gamma < 1:
+        time = np.ceil(np.log(EPS * (1 - chain.gamma)) / np.log(chain.gamma))
+        error = np.abs(chain.table.reward).max() * chain.gamma**time / (1 - chain.gamma)
+        return Cutoff(time, error) if time < T else Cutoff(T)
+    if not chain.stationary or T < -np.log(negligible) or 0 not in chain.levels:
+        return Cutoff(T)
+    if paying_for_ever(chain).size:
+        return Cutoff(T)
+    try:
+        time = time_to_leave(chain.table, live_states(chain), negligible)
+    except PrecisionError:
+        if T == np.inf:
+            raise
+        return Cutoff(T)
+    return Cutoff(time, chance=negligible) if time < T else Cutoff(T)
+
+
+def time_to_leave(table: Outcomes, transient: Array, chance: float) -> float:
+    """A time at which a run is still among the `transient` states with at most this chance.
+
+    Let h be the expected time to leave, with largest value m. If it falls by at least c a step in
+    expectation, then E h(S_t) <= m (1 - c / m)**t, and Markov's inequality bounds the chance. The
+    fall is measured, so the bound holds however roughly h was solved for.
+    """
+    if not transient.any():
+        return 0.0
+    remaining = np.where(transient, expected_total(table, transient * 1.0, 1.0).clip(min=1), 0)
+    row = table.row
+    fall = np.bincount(row, table.probability * (remaining[row] - remaining[table.next_state]))
+    longest, least_fall = remaining.max(), fall[transient].min()
+    if not least_fall > 0.5:  # it is 1 in exact arithmetic
+        raise PrecisionError(TOO_SLOW)
+    return np.ceil(longest / least_fall * np.log(2 * longest / chance))
+
+
+def sure_range(chain: Chain, steps: Array) -> Array:
+    """The returns of always getting the smallest reward, and the largest: shape (2, times)."""
+    table = chain.table
+    filled = np.diff(table.offsets) > 0
+    ends = np.zeros((2, steps.size))
+    for end, sign in zip(ends, (-1, 1), strict=True):
+        by_row = np.full(table.n_rows, -np.inf)
+        by_row[filled] = np.maximum.reduceat(sign * table.reward, table.offsets[:-1][filled])
+        by_stage = sign * np.nan_to_num(by_row[chain.rows].max(axis=1), neginf=0)
+        if by_stage.any():  # zero for ever is zero, not NaN
+            end[:] = discounted_sum(by_stage, chain.gamma, steps)
+    return ends + 0.0
