@@ -154,12 +154,25 @@ def _challenge(
     return high
 
 
+def backward_induction(mdp: MDP, gamma: float, values: Array, policy: Array) -> None:
+    """Fill in `values[:-1]` and `policy`, from the terminal values in `values[-1]`.
+
+    `values` is float64 of shape (T + 1, S), in the user's sign. `policy` is int32 of shape (T, S),
+    and receives the positions of actions. Both may be slices in time of longer arrays.
+    """
+    model, choice, _ = prepare(mdp, gamma)
+    held = hold(model, choice, np.full(choice.size, np.inf))
+    if mdp.minimize:
+        np.subtract(0.0, values[-1], out=values[-1])
+    _induct(model, held, mdp._pair_action, values, policy)
+    if mdp.minimize:
+        np.subtract(0.0, values, out=values)
+
+
 @exact_kernel
-def backward_induction(
-    model: Model, held: Held, actions: Array, values: Array, policy: Array
-) -> None:
+def _induct(model: Model, held: Held, actions: Array, values: Array, policy: Array) -> None:
     """Fill in `values` and `policy`; `actions` has each pair's action."""
-    rise, choice, values[-1] = 0.0, held.choice, 0.0
+    rise, choice = 0.0, held.choice
     for t in range(len(policy) - 1, -1, -1):
         later, now, rule = values[t + 1], values[t], policy[t]
         high = _follow(model, held, 0.0, later, now)[1]
