@@ -6,10 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .common import checks
-from .models.from_arrays import check_size
+from .models.assembly import check_size
 from .models.mdp import MDP
 
-__all__ = ["inventory", "machine_repair", "random_mdp", "river_swim", "two_state"]
+__all__ = [
+    "cohort",
+    "inventory",
+    "machine_repair",
+    "pump",
+    "random_mdp",
+    "river_swim",
+    "shop",
+    "two_state",
+]
 
 
 def two_state(up: float = 0.1, down: float = 0.3) -> MDP:
@@ -120,8 +129,8 @@ def inventory(
     6.79324
     """
     capacity, backlog = checks.count(capacity, "capacity"), checks.count(backlog, "backlog", 0)
-    demand = checks.numbers(demand, "demand").ravel()
-    if not (demand >= 0).all() or checks.is_not_one(demand.sum()):
+    demand = checks.without_dust(checks.numbers(demand, "demand").ravel())
+    if not (demand >= 0).all() or checks.is_not_one(demand.sum(), np.count_nonzero(demand)):
         raise ValueError(f"demand must hold probabilities that sum to 1, not {demand}.")
     check_size(capacity + backlog + 1, 2 * (capacity + backlog + 1) * demand.size)
     levels = range(-backlog, capacity + 1)
@@ -165,6 +174,123 @@ def machine_repair(
     cost[:3, 0], cost[2, 1], cost[1:, 2] = (0, minor_cost, major_cost), overhaul_cost, replace_cost
     states, actions = ["new", "minor", "major", "broken"], ["run", "overhaul", "replace"]
     return MDP(P, cost, states=states, actions=actions, minimize=True)
+
+
+def shop(n_days: int = 365, *, mean_demand: float = 5.0) -> MDP:
+    """A shop whose demand has seasons, over the days of one year. The figures are made up.
+
+    The state is the morning's stock, from 0 to 40, and starts at 0. The action is an order of 0,
+    10, 20 or 30 units, which arrives at once. An order costs 47.35 plus 12.87 a unit, a unit kept
+    overnight 0.213, and a lost sale 31.49. The outcomes are the demands in increasing order.
+
+    Parameters
+    ----------
+    n_days : int
+        The length of the year.
+    mean_demand : float
+        Demand is Poisson, capped at 25. Its mean swings 60% either side of this, as a sine wave.
+
+    Examples
+    --------
+    If each unit left at the end sells for 6.41, and money is discounted by 3% a year:
+
+    >>> import numpy as np, mdpconc as mc
+    >>> ev = mc.solve(mc.examples.shop(), gamma=1.03 ** (-1 / 365), terminal=-6.41 * np.arange(41))
+    >>> round(ev.mean(365), 2)
+    27472.36
+    """
+    from scipy.special import pdtrc  # slow to import
+
+    n_days, mean_demand = (
+        checks.count(n_days, "n_days"),
+        checks.positive(mean_demand, "mean_demand"),
+    )
+    stocks, orders, demand = np.arange(41), np.arange(0, 31, 10), np.arange(26)
+    stock, action = np.nonzero(stocks[:, None] + orders <= stocks[-1])
+    check_size(stocks.size, n_days * stock.size * demand.size)
+    stock, action = stock[:, None], action[:, None]
+    order = orders[action]
+    left, lost = np.maximum(stock + order - demand, 0), np.maximum(demand - stock - order, 0)
+    cost = 47.35 * (order > 0) + 12.87 * order + 0.213 * left + 31.49 * lost
+
+    def day(rate: float) -> MDP:
+        below_cap = np.cumprod([np.exp(-rate), *(rate / demand[1:-1])])
+        columns = _columns(stock, action, left, [*below_cap, pdtrc(demand[-2], rate)], cost)
+        return MDP.from_outcomes(*columns, states=stocks, actions=orders, minimize=True)
+
+    season = 1 + 0.6 * np.sin(2 * np.pi * np.arange(n_days) / n_days)
+    return MDP.from_stages(map(day, mean_demand * season))
+
+
+def cohort(outcome: str = "cost", *, steps_a_year: int = 12) -> MDP:
+    """A patient from age 25 to 100, whose mortality rises with age. The figures are made up.
+
+    The patient is ``"well"``, ``"sick"``, ``"sicker"`` or ``"dead"``, and starts well. When sick
+    there is a choice between ``"usual"`` care and a ``"drug"``, which costs 9,000 more a year and
+    halves the rate of getting sicker.
+
+    Parameters
+    ----------
+    outcome : {"cost", "qaly"}
+        What is added up: money, or quality-adjusted life years. A year in the three living states
+        costs 2,000, 4,000 and 15,000, and counts for 1, 0.75 and 0.5.
+    steps_a_year : int
+        The number of stages in a year.
+
+    Examples
+    --------
+    >>> import mdpconc as mc
+    >>> ev = mc.evaluate(mc.examples.cohort("qaly"), {"sick": "usual"}, gamma=1.035 ** (-1 / 12))
+    >>> round(ev.mean(900), 5)
+    17.92053
+    """
+    minimize = checks.option(outcome, "outcome", ("cost", "qaly")) == "cost"
+    n = checks.count(steps_a_year, "steps_a_year")
+    states, actions = ["well", "sick", "sicker", "dead"], ["usual", "drug"]
+    # A row for each feasible pair: its state and action, then its yearly figures.
+    state, action = np.array([[0], [1], [1], [2], [3]]), np.array([[0], [0], [1], [0], [0]])
+    pay = np.array([2000, 4000, 13_000, 15_000, 0] if minimize else [1, 0.75, 0.75, 0.5, 0])
+    hazard_ratio = np.array([[1], [3], [3], [10], [0]])
+    rates = np.zeros((5, 4))
+    rates[0, 1], rates[1:3, 0], rates[1:3, 2] = 0.15, 0.5, (0.105, 0.0525)
+    check_size(len(states), 75 * n * rates.size)
+    moves = -np.expm1(-rates / n)
+    np.put_along_axis(moves, state, 1 - moves.sum(axis=1, keepdims=True), axis=1)
+
+    def step(age: float) -> MDP:
+        dies = -np.expm1(-5e-5 * np.exp(0.09 * age) * hazard_ratio / n)
+        chances = (1 - dies) * moves + dies * [0, 0, 0, 1]
+        columns = _columns(state, action, np.arange(4), chances, pay[:, None] / n)
+        return MDP.from_outcomes(*columns, states=states, actions=actions, minimize=minimize)
+
+    return MDP.from_stages(map(step, 25 + np.arange(75 * n) / n))
+
+
+def pump(steps_a_year: int = 12) -> MDP:
+    """A pump that is run until it fails. The figures are made up.
+
+    It passes through levels of wear 0 to 5, each dearer to run and likelier to fail than the last.
+    The state ``"failed"`` is absorbing, so ``T=np.inf`` gives the total cost until failure.
+
+    Parameters
+    ----------
+    steps_a_year : int
+        At least 12. The monthly costs and chances are shared out over the steps.
+
+    Examples
+    --------
+    >>> import numpy as np, mdpconc as mc
+    >>> round(mc.solve(mc.examples.pump()).mean(np.inf))
+    33023
+    """
+    months = 12 / checks.count(steps_a_year, "steps_a_year", least=12)
+    cost = months * np.array([812.37, 871.12, 968.45, 1133.9, 1402.66, 1877.03, 0])
+    wears = months * np.array([0.11, 0.13, 0.16, 0.19, 0.24, 0])
+    fails = months * np.array([0.002, 0.005, 0.012, 0.03, 0.07, 0.18])
+    P = np.diag([*(1 - wears - fails), 0]) + np.diag(wears, k=1)
+    P[:-1, -1] = fails
+    states = [*range(6), "failed"]
+    return MDP(P, cost, states=states, actions=["run"], minimize=True, absorbing=["failed"])
 
 
 def random_mdp(

@@ -101,3 +101,18 @@ def test_random_mdp_favours_no_successor():
 def test_bad_parameters_are_refused_by_name(example, options, message):
     with pytest.raises(ValueError, match=message):
         example(**options)
+
+
+def test_the_cohort_has_its_known_means():
+    for outcome, mean, digits in [("cost", 98_703.53, 2), ("qaly", 17.92053, 5)]:
+        ev = mc.evaluate(examples.cohort(outcome), {"sick": "usual"}, gamma=1.035 ** (-1 / 12))
+        assert round(ev.mean(900), digits) == mean
+
+
+@pytest.mark.parametrize("steps_a_year", [12, 365])
+def test_the_pump_costs_the_same_at_any_step_length(steps_a_year):
+    cost = np.array([812.37, 871.12, 968.45, 1133.9, 1402.66, 1877.03])
+    wears, fails = np.array([11, 13, 16, 19, 24, 0]), np.array([0.2, 0.5, 1.2, 3, 7, 18])
+    reached = np.cumprod([1, *(wears / (wears + fails))[:-1]])
+    total = mc.solve(examples.pump(steps_a_year)).mean(np.inf)
+    assert total == pytest.approx(reached @ (100 * cost / (wears + fails)))

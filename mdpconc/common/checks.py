@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 MAX_TIME = 10**15
-ROW_SUM_TOLERANCE = 1e-6
+SIXTH_DECIMAL = 5e-7  # the most that rounding to six decimals moves a probability
+ROW_SUM_TOLERANCE = 2 * SIXTH_DECIMAL
+DUST = 1e-12  # what floating point may leave of a probability such as 1 - 0.9 - 0.1
 TOO_SLOW = (
     "The chain mixes too slowly for double precision: its values dwarf the rewards, so the "
     "equations cannot be checked. Use a horizon, or a discount further from 1."
@@ -57,9 +59,16 @@ def length(value: Any) -> int:
     return len(value) if isinstance(value, list | tuple) else getattr(value, "size", 0)
 
 
-def is_not_one(totals: Any) -> Any:
-    """Which sums of probabilities are off by more than rounding. Three of 0.333333 pass."""
-    return np.abs(totals - 1) > ROW_SUM_TOLERANCE + 1e-12
+def is_not_one(totals: Any, n_terms: Any = 2) -> Any:
+    """Which sums of `n_terms` probabilities are off by more than six decimals would explain."""
+    return np.abs(totals - 1) > np.maximum(n_terms * SIXTH_DECIMAL, ROW_SUM_TOLERANCE) + DUST
+
+
+def without_dust(probabilities: Array) -> Array:
+    """Probabilities with those that were rounded to just below zero set to zero."""
+    if not (probabilities < 0).any():
+        return probabilities
+    return np.where((probabilities < 0) & (probabilities >= -DUST), 0.0, probabilities)
 
 
 def numbers(value: ArrayLike, name: str) -> Array:
@@ -104,6 +113,13 @@ def positive(value: Any, name: str) -> float:
     if not (_is_real(value) and 0 < value < np.inf):
         raise ValueError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
+
+
+def flag(value: Any, name: str) -> bool:
+    """True or False, and nothing that merely counts as one: ``"no"`` would be true."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def option(value: Any, name: str, choices: Sequence[str]) -> str:

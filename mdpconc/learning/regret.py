@@ -1,7 +1,7 @@
 """The two regrets of a learner, measured on shared noise."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from ..common.threads import N_THREADS, run_with_progress
 from ..models.mdp import MDP
 from ..paper.assumptions import require_one_gain
 from ..planning.solve import solve
+from ..policies.chain import Chain
+from ..policies.ends import live_states
 from ..policies.evaluation import check_model
 from ..simulation.simulate import check_run
 from . import UCRL2, History, PosteriorSampling
@@ -83,7 +85,8 @@ def regret(
     Parameters
     ----------
     mdp : MDP
-        Its optimal gain must be the same in every state. The optimal policy is that of `solve`.
+        It must not change or end, and its optimal gain must be the same in every state. The
+        optimal policy is that of `solve`.
     learner : callable
         ``learning.UCRL2()``, ``learning.PosteriorSampling()``, or a generator function of your
         own. It is called once for each path, with a `learning.History` and a random generator,
@@ -132,6 +135,7 @@ def regret(
         n_threads = N_THREADS if steps[-1] >= 1e7 or mdp.n_states >= 50 else 1
     n_threads = checks.count(n_threads, "n_threads")
     _check_size(mdp, learner, n_paths, steps)
+    _check_never_ends(mdp)
     generator, best = checks.generator(rng), solve(mdp)
     way_round = "Give the model a way back from every state, such as a restart."
     require_one_gain(best, "Regret needs one optimal gain", way_round)
@@ -145,6 +149,20 @@ def regret(
     run_with_progress(share, range(n_threads), n_paths * int(steps[-1]), n_threads)
     cumulative, gap = (records[:, k].reshape(n_paths, *np.shape(T)) for k in (0, 1))
     return Regret(checks.whole(steps, T), cumulative, cumulative - gap, gap)
+
+
+def _check_never_ends(mdp: MDP) -> None:
+    """After the end every policy earns the same, so any learner would look optimal."""
+    S, table = mdp.n_states, mdp._outcomes
+    any_action = replace(table, offsets=table.offsets[mdp._first_pair])
+    chain = Chain(any_action, np.arange(S)[None], mdp.start, 1.0, np.arange(S)).reachable()
+    live = live_states(chain)
+    if live.any() and not live.all():
+        end = mdp.states[chain.states[~live][-1]]
+        raise ValueError(
+            f"Regret needs a run that goes on, but from state {end!r} nothing is ever paid again. "
+            'Lead it back to the start: with from_gymnasium, pass on_done="restart".'
+        )
 
 
 def _check_size(mdp: MDP, learner: Any, n_paths: int, steps: Array) -> None:

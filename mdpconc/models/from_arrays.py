@@ -7,19 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ..common.checks import Array, limit, numbers
-from .labels import Labels, as_labels, check_order
+from . import frames
+from .assembly import MAX_OUTCOMES, Layout, Lines, check_size, end_advice
+from .labels import as_labels
 
-MAX_STATES = 10**7
-MAX_OUTCOMES = 10**8
 MAX_DENSE_ENTRIES = 4 * 10**8
 
 _SHAPES = "(S, A, S), indexed [s, a, s'], or (S * A, S) with row s * A + a"
-
-
-def check_size(n_states: int, n_outcomes: float) -> None:
-    way_round = "Merge similar states, or leave out those that the start cannot reach."
-    limit(n_states, MAX_STATES, "states", way_round)
-    limit(n_outcomes, MAX_OUTCOMES, "outcomes", way_round)
 
 
 def read_arrays(
@@ -28,43 +22,83 @@ def read_arrays(
     states: Iterable[Hashable] | None,
     actions: Iterable[Hashable] | None,
     minimize: bool,
-) -> tuple[Labels, Labels, Array, Array, Array, Array]:
-    """Return the labels, then each outcome's ``s * A + a``, next state, probability and reward."""
-    given, P = P, _as_matrix(P)
+    absorbing: list[Any],
+) -> tuple[Layout, Lines]:
+    """The labels, and the lines of the feasible pairs in order of their keys."""
+    labelled = frames.has_labels(P) and P.ndim == 2 and P.size > 0
+    if labelled:
+        aligned = frames.align_transitions(P, _axes(states, actions), absorbing)
+        P, states, actions, listed, in_order = aligned
+        if not in_order and not frames.is_pandas(r):
+            raise ValueError(
+                "r has no labels, and P does not list the states in one order: its rows, its "
+                "columns and states= must agree. Give r as a Series or DataFrame, by state."
+            )
+    P = _as_matrix(P)
     S = P.shape[1]
     A = P.shape[0] // S
-    state_labels, action_labels = as_labels(states, S, "states"), as_labels(actions, A, "actions")
-    order = Labels(given.columns) if states is None and hasattr(given, "columns") else state_labels
-    check_order(given, "P", order, order)
-    check_order(r, "r", order, action_labels)
+    by_label = frames.is_pandas(r) and r.size > 0
+    if by_label:
+        states, actions = frames.labels_from_rewards(r, _axes(states, actions), S, A)
+    layout = Layout(as_labels(states, S, "states"), as_labels(actions, A, "actions"), minimize)
+    ends = layout.states.positions(absorbing, "absorbing state", repeats=True)
+    needed = listed.copy() if labelled else np.ones(S * A, bool)
+    needed.reshape(S, A)[ends] = False
+    if by_label:
+        r = frames.align_rewards(r, layout.states, layout.actions, needed, strict=labelled)
+        r = r[:, 0] if r.shape[1] == 1 else r
+    else:
+        r = _as_rewards(r, S, A)
+    _check_ends_pay_nothing(layout, r, ends)
+    return layout, _lines(layout, P, r, needed)
 
-    def name(key: int) -> str:
-        return f"state {state_labels[key // A]!r}, action {action_labels[key % A]!r}"
 
-    r = _as_rewards(r, S, A)
+def _axes(states: Iterable[Hashable] | None, actions: Iterable[Hashable] | None) -> frames.Axes:
+    return frames.Axes(
+        None if states is None else as_labels(states, None, "states"),
+        None if actions is None else as_labels(actions, None, "actions"),
+    )
+
+
+def _check_ends_pay_nothing(layout: Layout, r: Any, ends: Array) -> None:
+    """An empty row of P leaves no line on which its reward could be seen later."""
+    if r.ndim > 1:
+        return
+    A = len(layout.actions)
+    keys = (ends[:, None] * A + np.arange(A)).ravel()
+    if (paying := keys[np.isfinite(r[keys]) & (r[keys] != 0)]).size:
+        raise ValueError(
+            f"r for {layout.name(paying[0])} is {r[paying[0]]:g}, but an absorbing state pays "
+            "nothing. Put what is paid once on the moves that lead there, as r[s, a, s']."
+        )
+
+
+def _lines(layout: Layout, P: sparse.csr_array, r: Any, needed: Array) -> Lines:
+    """Leave out the forbidden pairs. Any other that is `needed` must have probabilities."""
     lengths = np.diff(P.indptr)
-    key = np.repeat(np.arange(S * A), lengths)
-    worst = np.inf if minimize else -np.inf
+    key = np.repeat(np.arange(lengths.size), lengths)
+    worst = np.inf if layout.minimize else -np.inf
     entries = r.data if sparse.issparse(r) else r.ravel()
-    forbidden = np.zeros(S * A, bool)
+    forbidden = np.zeros(lengths.size, bool)
     reward = r[key] if r.ndim == 1 else r[key, P.indices]
     if not np.isfinite(entries).all():
         odd = np.flatnonzero(~np.isfinite(entries))
-        keys = r.tocoo().row[odd] if sparse.issparse(r) else odd // (r.size // (S * A))
+        keys = r.tocoo().row[odd] if sparse.issparse(r) else odd // (r.size // lengths.size)
         if (wrong := np.flatnonzero(entries[odd] != worst)).size:
             raise ValueError(
-                f"r for {name(keys[wrong[0]])} is {entries[odd[wrong[0]]]}. "
+                f"r for {layout.name(keys[wrong[0]])} is {entries[odd[wrong[0]]]}. "
                 f"Give a finite number, or {worst} to forbid the action."
             )
         forbidden[keys[lengths[keys] == 0]] = True
         forbidden[key[reward == worst]] = True
-    if (empty := np.flatnonzero((lengths == 0) & ~forbidden)).size:
-        raise ValueError(
-            f"Probabilities for {name(empty[0])} sum to 0, not 1. "
-            f"To forbid the action, set r to {worst} there."
-        )
-    keep = ~forbidden[key] if forbidden.any() else slice(None)
-    return state_labels, action_labels, key[keep], P.indices[keep], P.data[keep], reward[keep]
+    if (empty := np.flatnonzero((lengths == 0) & needed & ~forbidden)).size:
+        state = empty[0] // len(layout.actions)
+        advice = end_advice(layout.states[state])
+        if (lengths * ~forbidden).reshape(len(layout.states), -1)[state].any():
+            advice = f"To forbid the action, set r to {worst} there."
+        raise ValueError(f"Probabilities for {layout.name(empty[0])} sum to 0, not 1. {advice}")
+    lines = Lines(key, P.indices, P.data, reward)
+    return lines.take(~forbidden[key]) if forbidden.any() else lines
 
 
 def _as_matrix(P: Any) -> sparse.csr_array:
@@ -73,7 +107,16 @@ def _as_matrix(P: Any) -> sparse.csr_array:
     if listed and any(map(sparse.issparse, P[:100])):
         raise ValueError(
             f"P must have shape {_SHAPES}, not be a list of matrices. For one sparse matrix "
-            "per action, pass scipy.sparse.hstack(P).reshape(-1, S)."
+            "per action, pass scipy.sparse.hstack(list(P)).reshape(-1, S)."
+        )
+    if listed and any(map(frames.is_pandas, P[:100])):
+        raise ValueError(
+            "P is a list of pandas objects, whose labels would be lost. For one DataFrame per "
+            "action, pass pandas.concat(P, keys=actions, names=['action', 'state'])."
+        )
+    if isinstance(P, np.ndarray) and listed and P.size and np.ndim(P[0]) == 2:
+        raise ValueError(
+            f"P must have shape {_SHAPES}. For one matrix per action, pass np.stack(P, axis=1)."
         )
     if not sparse.issparse(P):
         limit(getattr(P, "size", 0), MAX_DENSE_ENTRIES, "dense entries in P", "Pass it as sparse.")
@@ -105,6 +148,8 @@ def _as_rewards(r: Any, S: int, A: int) -> Any:
         if r.shape in ((S * A, S), (S, A, S)):
             return _canonical(r.reshape(S * A, S), "r")
         r = r.toarray() if r.shape in ((S,), (S, A)) else np.broadcast_to(0.0, r.shape)
+    if isinstance(r, list | tuple) and any(map(frames.is_pandas, r[:100])):
+        raise ValueError("r is a list of pandas objects. Join them into one DataFrame, by state.")
     r = numbers(r, "r")
     if r.shape == (S,):
         return np.repeat(r, A)

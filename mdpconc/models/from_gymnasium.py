@@ -6,7 +6,7 @@ import numpy as np
 
 from ..common import checks
 from ..common.checks import Array
-from .from_arrays import check_size
+from .assembly import check_size
 from .mdp import MDP
 
 # Gymnasium's wrappers that pass every action, observation and reward through unchanged.

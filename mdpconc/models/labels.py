@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..common.checks import Array
 from ..common.results import listing
+from . import spelling
 
 
 class Labels(tuple):
@@ -25,30 +27,37 @@ class Labels(tuple):
             raise ValueError(f"The {kind} {label!r} could mean {candidates}; spell it exactly.")
         raise ValueError(f"Unknown {kind} {label!r:.60}. The labels are: {listing(self)}.")
 
+    def positions(self, labels: Iterable[Any], kind: str, *, repeats: bool = False) -> Array:
+        """The position of each label. Unless there may be `repeats`, no two mean the same."""
+        found = np.array([self.position(label, kind) for label in labels], np.int64)
+        if not repeats and (counts := np.bincount(found)).max(initial=0) > 1:
+            raise ValueError(f"The {kind} {self[counts.argmax()]!r} is named twice.")
+        return found
+
+    def has(self, label: Hashable) -> bool:
+        return label in self._exact or _plain(label) in self._loose
+
     @cached_property
     def _exact(self) -> dict[Hashable, int]:
         return dict(zip(self, range(len(self)), strict=True))
 
     @cached_property
-    def _loose(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
+    def _loose(self) -> dict[Hashable, list[int]]:
+        positions: dict[Hashable, list[int]] = {}
         for i, label in enumerate(self):
             positions.setdefault(_plain(label), []).append(i)
         return positions
 
 
-def _plain(label: Any) -> str:
-    return str(label).strip().casefold()
+def _plain(label: Any) -> Hashable:
+    return spelling.meaning(spelling.label(str(label)))
 
 
-def check_order(value: Any, name: str, *axes: Labels) -> None:
-    """Arrays go by position, so refuse a pandas object that holds our labels in another order."""
-    for given, labels in zip(getattr(value, "axes", ()), axes, strict=False):
-        if len(given) == len(labels) and tuple(given) != labels and set(given) == set(labels):
-            raise ValueError(
-                f"{name} is read by position, but its labels run {listing(given)} where the "
-                f"model's run {listing(labels)}. Reindex it, or pass {name}.to_numpy()."
-            )
+def as_list(given: Any, name: str) -> list[Any]:
+    """Some labels, in any order. A lone text or number is one label."""
+    if given is None or isinstance(given, bool):
+        raise ValueError(f"{name} must be a list of labels, not {given!r}.")
+    return [given] if isinstance(given, str) or not np.iterable(given) else list(given)
 
 
 def as_labels(given: Iterable[Hashable] | None, n: int | None, name: str) -> Labels:

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.checks import ROW_SUM_TOLERANCE, Array, is_not_one, length, limit, numbers
-from ..common.compiled import EPS
+from ..common.checks import Array, count, flag, length, limit, numbers
 from ..common.results import Result, brief, listing, read_only
-from .from_arrays import MAX_STATES, check_size, read_arrays
-from .labels import Labels, as_labels
+from .assembly import MAX_OUTCOMES, MAX_STATES, Layout, Lines, Packed, check_size, pack
+from .export import arrays_of, table_of
+from .from_arrays import read_arrays
+from .labels import Labels, as_labels, as_list
 from .outcomes import Outcomes, offsets_of
+from .stages import check_gaps, stack
+from .start import start_law
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MAX_REWARD = 1e100  # leaves room to square a sum of 1e15 of them
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -28,18 +29,24 @@ class MDP(Result):
 
     Parameters
     ----------
-    P : array_like or sparse matrix
+    P : array_like, sparse matrix or DataFrame
         Transition probabilities, indexed ``[s, a, s']``, or two-dimensional with row
-        ``s * A + a``. A row that sums to within 1e-6 of 1 is rescaled.
-    r : array_like
+        ``s * A + a``. A DataFrame has a column for each next state, and a row for each state or
+        for each feasible state and action.
+    r : array_like, Series or DataFrame
         Rewards, indexed ``[s, a]``, ``[s, a, s']`` (or sparse, laid out like `P`), or ``[s]``.
         An infinitely bad one forbids the action, and its row of `P` is then ignored.
     start : label, list, array or mapping, optional
         The first state, or probabilities by position or by label. The default is the first state.
     states, actions : sequence, optional
-        Labels; 0, 1, 2, ... by default.
+        Labels. By default those of a pandas `P` or `r`, which are aligned by them; else 0, 1, ...
     minimize : bool
         Whether `r` holds costs. Every figure is reported in the sign of `r`.
+    absorbing : list of labels
+        States that are never left and pay nothing, whatever the action. They need no rows.
+    rescale : bool
+        Whether to divide each row of `P` by its sum. Otherwise a row may miss 1 only by what
+        rounding its entries to six decimals explains.
 
     Attributes
     ----------
@@ -66,8 +73,11 @@ class MDP(Result):
     actions: Labels
     start: Array
     minimize: bool
-    _keys: Array  # s * A + a of each feasible pair, increasing
-    _outcomes: Outcomes  # one row for each feasible pair
+    _keys: Array  # these four as in `Packed`
+    _outcomes: Outcomes
+    _rowless: Array
+    _gaps: Array
+    _schedule: Array | None  # the layer of each stage, or None if the model does not change
 
     def __init__(
         self,
@@ -78,8 +88,14 @@ class MDP(Result):
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
         minimize: bool = False,
+        absorbing: Iterable[Hashable] = (),
+        rescale: bool = False,
     ) -> None:
-        self._store(*read_arrays(P, r, states, actions, _flag(minimize)), start, minimize)
+        names = as_list(absorbing, "absorbing")
+        layout, lines = read_arrays(P, r, states, actions, flag(minimize, "minimize"), names)
+        ends = layout.states.positions(names, "absorbing state", repeats=True)
+        packed = pack(layout, lines, ends, flag(rescale, "rescale"))
+        self._store(layout, packed, start_law(start, layout.states))
 
     @classmethod
     def from_outcomes(
@@ -97,9 +113,9 @@ class MDP(Result):
     ) -> "MDP":
         """Build a model from five equally long columns, one line for each outcome.
 
-        The first three hold positions in `states` and `actions`. A pair with no line is
-        infeasible. Outcomes may share a next state, and within a pair they keep their order,
-        which is the noise that two policies can share.
+        The first three hold positions in `states` and `actions`. A pair with no line, or with an
+        infinitely bad reward, is infeasible. Outcomes may share a next state, and within a pair
+        they keep their order, which is the noise that two policies can share.
 
         Parameters
         ----------
@@ -130,57 +146,48 @@ class MDP(Result):
         shapes = [column.shape for column in (state, action, next_state, probability, reward)]
         if state.size == 0 or set(shapes) != {(state.size,)}:
             raise ValueError(f"The five columns must be flat, filled and equally long: {shapes}.")
-        key = state * A + action
-        order = np.argsort(key, kind="stable")
-        columns = key[order], next_state[order], probability[order], reward[order]
-        mdp = cls.__new__(cls)
-        mdp._store(*labels, *columns, start, _flag(minimize))
-        return mdp
+        layout = Layout(*labels, flag(minimize, "minimize"))
+        lines = Lines(state * A + action, next_state, probability, reward).sorted()
+        forbidden = (lines.reward == (np.inf if minimize else -np.inf)) & (lines.probability != 0)
+        if forbidden.any():
+            lines = lines.take(~np.isin(lines.key, lines.key[forbidden]))
+        packed = pack(layout, lines, absorbing=np.empty(0, int), rescale=False)
+        return cls.__new__(cls)._store(layout, packed, start_law(start, layout.states))
+
+    @classmethod
+    def from_stages(cls, models: Iterable["MDP"]) -> "MDP":
+        """Build a model that changes with time, from one model for each decision.
+
+        States and actions are matched by label. Every stage has the same states, and one of them
+        lists all the actions. The start is the first model's. A model that is listed many times
+        is stored once.
+
+        Examples
+        --------
+        >>> import mdpconc as mc
+        >>> winter, summer = mc.examples.two_state(0.5, 0.1), mc.examples.two_state(0.1, 0.5)
+        >>> year = mc.MDP.from_stages([winter] * 26 + [summer] * 26)
+        >>> round(mc.solve(year).mean(52), 2)
+        25.72
+        """
+        limit(length(models), MAX_OUTCOMES, "stages", "Use longer stages.")
+        if not np.iterable(models) or hasattr(models, "items") or not (models := list(models)):
+            raise ValueError("models must be a list with one MDP for each decision.")
+        for stage, model in enumerate(models):
+            if not isinstance(model, MDP):
+                raise ValueError(f"models[{stage}] must be an MDP, not {type(model).__name__}.")
+            if model.n_stages:
+                raise ValueError(f"models[{stage}] has stages of its own; list them one by one.")
+        layout, packed, schedule = stack(models)
+        return cls.__new__(cls)._store(layout, packed, models[0].start, schedule)
 
     def _store(
-        self,
-        states: Labels,
-        actions: Labels,
-        key: Array,
-        next_state: Array,
-        probability: Array,
-        reward: Array,
-        start: Any,
-        minimize: bool,
-    ) -> None:
-        """Check and keep outcomes that are sorted by key and that nobody else holds."""
-        vars(self).update(states=states, actions=actions, minimize=bool(minimize))
-        if (wrong := np.flatnonzero(~(probability >= 0))).size:
-            k = wrong[0]
-            raise ValueError(f"A probability for {self._name(key[k])} is {probability[k]}.")
-        if (wrong := np.flatnonzero(~((reward >= -MAX_REWARD) & (reward <= MAX_REWARD)))).size:
-            k = wrong[0]
-            raise ValueError(
-                f"The {self._unit} for {self._name(key[k])} is {reward[k]}; "
-                f"it must be a number of size at most {MAX_REWARD}."
-            )
-        firsts = np.flatnonzero(np.append(key.size > 0, key[1:] != key[:-1]))
-        keys = key[firsts]
-        n_feasible = np.bincount(keys // len(actions), minlength=len(states))
-        if n_feasible.min() == 0:
-            raise ValueError(f"State {states[n_feasible.argmin()]!r} has no feasible action.")
-        with np.errstate(over="ignore"):
-            totals = np.add.reduceat(probability, firsts)
-        if (wrong := np.flatnonzero(is_not_one(totals))).size:
-            k = wrong[0]
-            raise ValueError(
-                f"Probabilities for {self._name(keys[k])} sum to {totals[k]:.9g}, not 1."
-            )
-        totals[np.abs(totals - 1) <= 2 * EPS] = 1  # so that a stored table loads bit for bit
-        if (totals != 1).any():
-            probability /= np.repeat(totals, np.diff(firsts, append=key.size))
-        if not probability.all():
-            keep = probability > 0
-            key, next_state, reward = key[keep], next_state[keep], reward[keep]
-            probability, firsts = probability[keep], np.searchsorted(key, keys)
-        next_state = next_state.astype(np.int32, copy=False)
-        table = Outcomes(np.append(firsts, key.size), probability, next_state, reward)
-        vars(self).update(_keys=read_only(keys), _outcomes=table, start=_start_law(start, states))
+        self, layout: Layout, packed: Packed, start: Array, schedule: Array | None = None
+    ) -> "MDP":
+        fields = {"states": layout.states, "actions": layout.actions, "minimize": layout.minimize}
+        private = {f"_{name}": part for name, part in packed._asdict().items()}
+        self.__setstate__(fields | private | {"start": start, "_schedule": schedule})
+        return self
 
     @property
     def n_states(self) -> int:
@@ -192,6 +199,11 @@ class MDP(Result):
         """The number of actions, A, whether or not each is feasible everywhere."""
         return len(self.actions)
 
+    @property
+    def n_stages(self) -> int | None:
+        """The number of stages, or None if the model does not change."""
+        return None if self._schedule is None else self._schedule.size
+
     def with_start(self, start: Any) -> "MDP":
         """The same model from another first state or start law.
 
@@ -202,7 +214,8 @@ class MDP(Result):
         array([0.75, 0.  , 0.25, 0.  ])
         """
         mdp = copy(self)
-        vars(mdp)["start"] = _start_law(start, self.states)
+        vars(mdp)["start"] = start_law(start, self.states)
+        check_gaps(mdp)
         return mdp
 
     def to_frame(self) -> "pd.DataFrame":
@@ -210,7 +223,8 @@ class MDP(Result):
 
         The rows are arranged so that states, and actions too wherever a table can do both, first
         appear in the model's order. The start is not in the table, nor is an action that is
-        feasible nowhere.
+        feasible nowhere. Stages are numbered from 0 in a first column, which ``stage="stage"``
+        reads back.
 
         Examples
         --------
@@ -220,27 +234,52 @@ class MDP(Result):
         0   new    run      minor       0.8750   0.0
         1   new    run      major       0.0625   0.0
         """
-        import pandas as pd  # slow to import, and most sessions never need it
+        return table_of(self)
 
-        pairs = self._table_order()
-        table = self._outcomes.take(pairs)
-        state, action = np.divmod(self._keys[pairs][table.row], self.n_actions)
-        states, actions = (pd.Series(list(x)).to_numpy() for x in (self.states, self.actions))
-        columns = {"state": states[state], "action": actions[action]}
-        columns |= {"next_state": states[table.next_state], "probability": table.probability}
-        return pd.DataFrame(columns | {self._unit: table.reward})
+    def to_arrays(self, *, stage: int | None = None) -> tuple[Array, Array]:
+        """The dense ``P[s, a, s']`` and the mean reward ``r[s, a]``, for use in other libraries.
 
-    def _table_order(self) -> Array:
-        """The pairs by state, except that each waits until the actions before its own are seen."""
-        state, action = np.divmod(self._keys, self.n_actions)
-        used, first = np.unique(action, return_index=True)
-        turn = np.maximum(state, np.maximum.accumulate(state[first])[np.searchsorted(used, action)])
-        turn[self._first_pair[:-1]] = np.arange(self.n_states)  # the order of states comes first
-        return np.lexsort((action, turn))
+        They keep every expected value, but not the risk of a reward that is random. An infeasible
+        pair has a row of zeros and a reward of ``-inf`` (a cost of ``inf``).
+
+        Parameters
+        ----------
+        stage : int, optional
+            Which decision's arrays to give, if the model has stages.
+
+        Examples
+        --------
+        >>> import mdpconc as mc
+        >>> P, cost = mc.examples.machine_repair().to_arrays()
+        >>> P.shape, cost[1].tolist()
+        ((4, 3, 4), [1000.0, inf, 6000.0])
+        """
+        if stage is None and not self.n_stages:
+            return arrays_of(self)
+        stage = count(stage, "stage", least=0)
+        if self.n_stages and stage >= self.n_stages:
+            raise ValueError(f"stage is {stage}, but they run from 0 to {self.n_stages - 1}.")
+        return arrays_of(self._at(stage))
+
+    def _at(self, stage: int) -> "MDP":
+        """The unchanging model of one decision. It shares this model's memory."""
+        if self._schedule is None:
+            return self
+        S = self.n_states
+        first = int(self._schedule[stage]) * S
+        begin, end = self._first_pair[first], self._first_pair[first + S]
+        rowless, gaps = (
+            places[slice(*places.searchsorted([first, first + S]))] - first
+            for places in (self._rowless, self._gaps)
+        )
+        keys = self._keys[begin:end] - first * self.n_actions
+        packed = Packed(keys, self._outcomes.between(begin, end), rowless, gaps)
+        layout = Layout(self.states, self.actions, self.minimize)
+        return MDP.__new__(MDP)._store(layout, packed, self.start)
 
     @cached_property
     def _first_pair(self) -> Array:
-        """State ``s`` owns the pairs ``_first_pair[s]:_first_pair[s + 1]``."""
+        """State (with stages, place) ``s`` owns pairs ``_first_pair[s]:_first_pair[s + 1]``."""
         return read_only(offsets_of(np.bincount(self._pair_state)))
 
     @property
@@ -261,12 +300,15 @@ class MDP(Result):
         return "cost" if self.minimize else "reward"
 
     def _name(self, key: int) -> str:
-        state, action = divmod(int(key), self.n_actions)
-        return f"state {self.states[state]!r}, action {self.actions[action]!r}"
+        layers = None
+        if self._schedule is not None:
+            layers = np.unique(self._schedule, return_index=True)[1].tolist()
+        return Layout(self.states, self.actions, self.minimize, layers).name(key)
 
     def _summary(self) -> dict[str, str]:
         table, first = self._outcomes, np.flatnonzero(self.start)
-        return {
+        stages = {"stages": f"{self.n_stages:,}"} if self.n_stages else {}
+        return stages | {
             "states": f"{self.n_states:,}: {listing(self.states)}",
             "actions": f"{self.n_actions:,}: {listing(self.actions)}",
             "outcomes": f"{table.size:,}, in {table.n_rows:,} feasible pairs",
@@ -277,40 +319,9 @@ class MDP(Result):
         }
 
 
-def _flag(minimize: Any) -> bool:
-    if not isinstance(minimize, bool | np.bool_):
-        raise ValueError(f"minimize must be True or False, not {minimize!r}.")
-    return bool(minimize)
-
-
 def _positions(column: ArrayLike, n: int, name: str) -> Array:
     values = numbers(column, name)
     wrong = ~((values >= 0) & (values < n) & (values == np.rint(values)))
     if wrong.any():
         raise ValueError(f"{name} holds {values[wrong][0]:g}; positions run from 0 to {n - 1}.")
     return values.astype(np.int64)
-
-
-def _start_law(start: Any, states: Labels) -> Array:
-    law = np.zeros(len(states))
-    if start is None:
-        law[0] = 1
-    elif hasattr(start, "items"):
-        positions = [states.position(label, "start state") for label, _ in start.items()]
-        weights = numbers([weight for _, weight in start.items()], "start")
-        if weights.ndim != 1:
-            raise ValueError("start must map each label to one probability.")
-        np.add.at(law, np.array(positions, int), weights)
-    elif isinstance(start, list) or getattr(start, "ndim", 0) > 0:
-        law = numbers(start, "start")
-        if law.shape != (len(states),):
-            raise ValueError(
-                f"start has shape {law.shape}; give one label, or {len(states)} probabilities."
-            )
-    else:
-        law[states.position(start, "start state")] = 1
-    if (wrong := np.flatnonzero(~((law >= 0) & (law <= 1 + ROW_SUM_TOLERANCE)))).size:
-        raise ValueError(f"The start probability of {states[wrong[0]]!r} is {law[wrong[0]]}.")
-    if is_not_one(law.sum()):
-        raise ValueError(f"The start probabilities sum to {law.sum():.9g}, not 1.")
-    return read_only(law / law.sum())

@@ -1,5 +1,6 @@
 """The ragged table of (probability, next state, reward) that models and chains are made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +55,13 @@ class Outcomes(Result):
         """The table made of these rows, in this order."""
         return Outcomes(*_take(*self.moves, self.reward, rows))
 
+    def between(self, begin: int, end: int) -> "Outcomes":
+        """The rows ``begin:end``, in this table's own memory."""
+        offsets = self.offsets[begin : end + 1]
+        own = slice(offsets[0], offsets[-1])
+        columns = self.probability[own], self.next_state[own], self.reward[own]
+        return Outcomes(offsets - offsets[0], *columns)
+
     def matrix(self, weights: Array | None = None) -> sparse.csr_array:
         """The square matrix that sums `weights` (the probabilities) by row and next state."""
         data = self.probability if weights is None else weights
@@ -61,6 +69,16 @@ class Outcomes(Result):
         matrix = sparse.csr_array(arrays, shape=(self.n_rows, self.n_rows), copy=True)
         matrix.sum_duplicates()
         return matrix
+
+
+def joined(tables: Sequence[Outcomes]) -> Outcomes:
+    """The rows of these tables, one table after another."""
+    return Outcomes(
+        offsets_of(np.concatenate([np.diff(table.offsets) for table in tables])),
+        np.concatenate([table.probability for table in tables]),
+        np.concatenate([table.next_state for table in tables]),
+        np.concatenate([table.reward for table in tables]),
+    )
 
 
 def offsets_of(lengths: Array) -> Array:

@@ -54,6 +54,14 @@ def number(cell: Any) -> float:
     return np.nan
 
 
+def chance(cell: Any) -> float:
+    """Like `number`, but a fraction such as ``"1/6"`` is one too."""
+    if isinstance(cell, str) and "/" in cell:
+        top, bottom = map(number, cell.split("/", 1))
+        return top / bottom if bottom > 0 else np.nan
+    return number(cell)
+
+
 def may_be_thousands(cell: Any) -> bool:
     """Whether this is text such as ``"1.500"``, which is 1500 where commas mark decimals."""
     return isinstance(cell, str) and bool(_GROUPED.fullmatch(label(cell)))

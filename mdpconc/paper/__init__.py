@@ -7,6 +7,10 @@ holds at all times at once, and is ``inf`` where it claims nothing. A function r
 
 Where a statement is false as printed, the corrected bound is returned. ``as_printed=True`` gives
 the original, **which is no guarantee**; it is there for the errata.
+
+The finite-horizon results also hold for a model with stages, and with terminal rewards. These are
+part of :math:`R_T` at the horizon, so :math:`V_T` counts as 0 there. The printed forms are for an
+unchanging model with no terminal reward.
 """
 
 from typing import Any
@@ -96,7 +100,7 @@ def corollary_22(
     1683.8
     """
     require(ev, AVERAGE)
-    if as_printed and not classify(ev.mdp).communicating:
+    if checks.flag(as_printed, "as_printed") and not classify(ev.mdp).communicating:
         raise ValueError("Corollary 22, as printed, needs a communicating model.")
     constant = _diameter_constant(ev) if as_printed else travel_constant(ev)
     return _stationary(ev, constant, T, delta, part) + constant
@@ -285,7 +289,7 @@ def corollary_48(
     radius = theorem_47(ev, T, delta, part=part, as_printed=as_printed)
     steps = ev._times(T).astype(int)
     if not as_printed:
-        return radius + checks.shaped(np.abs(ev.values).max(axis=1)[steps], T)
+        return radius + checks.shaped(np.abs(ev._chain_values).max(axis=1)[steps], T)
     K, H = (np.maximum.accumulate(x)[steps] for x in (_deviations(ev, True), ev.span))
     radius = np.where(np.isinf(radius), np.inf, _printed_shape(K, steps, delta, part))
     return checks.shaped(radius + H, T)
@@ -338,7 +342,7 @@ def corollary_50(
     """
     half = _half(ev_a, ev_b, delta)
     require_two_optimal(ev_a, ev_b, FINITE)
-    if part == 2 and not as_printed:
+    if not checks.flag(as_printed, "as_printed") and part == 2:
         return corollary_49(ev_a, ev_b, T, delta, part=2)
     K = np.maximum(_deviations(ev_a, as_printed), _deviations(ev_b, as_printed))
     return 2 * _staged(ev_a, K, T, half, part, as_printed, threshold_delta=delta)
@@ -386,7 +390,7 @@ def threshold(ev: Evaluation, delta: float, *, as_printed: bool = False) -> floa
     129.0
     """
     require(ev, setting_of(ev))
-    delta = checks.fraction(delta, "delta")
+    delta, as_printed = checks.fraction(delta, "delta"), checks.flag(as_printed, "as_printed")
     if not ev.horizon:
         return _first_time(ev.max_deviation, ev.gamma, delta)
     speaks = np.isfinite(
@@ -477,8 +481,13 @@ def _first_time(K: float, gamma: float, delta: float) -> float:
 
 def _deviations(ev: Evaluation, as_printed: bool) -> Array:
     """K_t for t = 0, ..., h + 1. Equation (35) pairs V_t with the action at t, not at t - 1."""
-    if not as_printed:
+    if not checks.flag(as_printed, "as_printed"):
         return ev.max_deviation
+    if ev.mdp.n_stages or ev.values[-1].any():
+        raise ValueError(
+            "As printed, this result is for an unchanging model with no terminal reward. "
+            "The corrected one allows for both: leave as_printed out."
+        )
     now = ev.values[:-1]
     step = increments(ev._chain, np.vstack([now[:1], now]), ev.gains)
     K = np.maximum(now.max(axis=1) - step.lowest_expected, step.highest_expected - now.min(axis=1))

@@ -1,14 +1,22 @@
 """Optimal policies for average, discounted and finite-horizon reward."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
+from ..common.checks import Array
 from ..models.mdp import MDP
-from ..policies.evaluation import Evaluation, check_setting
+from ..policies.evaluation import Evaluation, check_model
+from ..policies.rules import layers_of
+from ..policies.setting import as_setting
 from .bellman import backward_induction
 from .stationary import solve_stationary
 
 
-def solve(mdp: MDP, *, gamma: float = 1.0, horizon: int | None = None) -> Evaluation:
+def solve(
+    mdp: MDP, *, gamma: float = 1.0, horizon: int | None = None, terminal: Any = None
+) -> Evaluation:
     """Find an optimal deterministic policy and its values.
 
     The values solve the optimality equation, so the policy is greedy in every state, also in
@@ -20,7 +28,12 @@ def solve(mdp: MDP, *, gamma: float = 1.0, horizon: int | None = None) -> Evalua
     gamma : float
         The discount factor. With the default of 1 and no horizon, the setting is average reward.
     horizon : int, optional
-        The number of decisions. The policy then has shape ``(horizon, S)``.
+        The number of decisions. The policy then has shape ``(horizon, S)``. For a model with
+        stages it is at most their number, which is the default.
+    terminal : array_like or mapping, optional
+        What each state pays if the run is there at the horizon: an array by position, or a mapping
+        by label in which a missing state gets 0. It is in the model's sign, is discounted by
+        ``gamma**horizon``, and is part of the return at ``T = horizon`` only.
 
     Raises
     ------
@@ -38,10 +51,26 @@ def solve(mdp: MDP, *, gamma: float = 1.0, horizon: int | None = None) -> Evalua
       span (H)           4333.33
       max deviation (K)  4333.33
     """
-    gamma, horizon = check_setting(mdp, gamma, horizon)
+    check_model(mdp, allow_stages=True)
+    gamma, horizon, terminal = as_setting(mdp, gamma, horizon, terminal)
     if not horizon:
         return solve_stationary(mdp, gamma)
-    values = np.zeros((horizon + 1, mdp.n_states))
+    values = np.empty((horizon + 1, mdp.n_states))
+    values[-1] = terminal
     policy = np.empty((horizon, mdp.n_states), np.int32)
-    backward_induction(mdp, gamma, values, policy)
+    _solve_stages(mdp, gamma, values, policy)
     return Evaluation(mdp, policy, gamma, horizon, values, np.zeros(mdp.n_states))
+
+
+def _solve_stages(mdp: MDP, gamma: float, values: Array, policy: Array) -> None:
+    """Backward induction through each run of equal stages, from the last run to the first."""
+    layers = layers_of(mdp, len(policy))
+    repeated = np.bincount(layers) > 1
+    changes = np.flatnonzero(np.diff(layers)) + 1
+    models: dict[int, MDP] = {}  # a model keeps what backward induction has worked out about it
+    for end, begin in pairwise([len(policy), *changes[::-1].tolist(), 0]):
+        layer = layers[begin]
+        model = models.get(layer) or mdp._at(begin)
+        if repeated[layer]:
+            models[layer] = model
+        backward_induction(model, gamma, values[begin : end + 1], policy[begin:end])

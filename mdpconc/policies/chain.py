@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..common.checks import Array, limit
-from ..common.compiled import exact_kernel
+from ..common.compiled import EPS, exact_kernel
 from ..common.results import Result
-from ..models.from_arrays import MAX_OUTCOMES
+from ..models.assembly import MAX_OUTCOMES
 from ..models.mdp import MDP
-from ..models.outcomes import Outcomes
-from .rules import rules_of
+from ..models.outcomes import Outcomes, joined
+from .rules import distinct_stages, rules_of
+from .setting import Setting
 
 ChainArrays = tuple[Array, Array, Array, Array, Array, Array, float]
 
@@ -80,21 +81,55 @@ class Chain(Result):
         return Chain(table, rows, self.start[kept], self.gamma, self.states[kept])
 
 
-def chain_of(mdp: MDP, policy: Array, gamma: float) -> Chain:
+def chain_of(mdp: MDP, policy: Array, setting: Setting) -> Chain:
+    """The one place where stages and terminal rewards enter. Stages that are alike share rows."""
+    stages, group = distinct_stages(setting.horizon, (mdp, policy))
+    table, rows = _rows_of(mdp, policy, stages)
+    if stages.size > 1:
+        rows = rows[group]
+    if setting.horizon and setting.terminal.any():
+        table, rows = _with_terminal(table, rows, setting.horizon, setting.gamma * setting.terminal)
+    return Chain(table, rows, mdp.start, setting.gamma, np.arange(mdp.n_states))
+
+
+def _rows_of(mdp: MDP, policy: Array, stages: Array) -> tuple[Outcomes, Array]:
     """A randomised policy keeps every outcome of every action: averaging would hide its risk."""
-    rules, table, S = rules_of(mdp, policy), mdp._outcomes, mdp.n_states
-    n_rules = rules.offsets.size - 1
-    if n_rules > S and rules.pairs.size == n_rules:
-        rows = rules.pairs  # stages share the model's own table
-    else:
-        lengths = np.diff(table.offsets)[rules.pairs]
-        way_round = "Use a shorter horizon, or a policy that is deterministic or stationary."
-        limit(lengths.sum(), MAX_OUTCOMES, "outcomes over all stages", way_round)
-        table, rows = table.take(rules.pairs), np.arange(n_rules)
-        if rules.pairs.size > n_rules:
-            probability = table.probability * np.repeat(rules.weights, lengths)
-            table = replace(table, offsets=table.offsets[rules.offsets], probability=probability)
-    return Chain(table, rows.reshape(-1, S), mdp.start, gamma, np.arange(S))
+    rules, table, S = rules_of(mdp, policy, stages), mdp._outcomes, mdp.n_states
+    n_rules = stages.size * S
+    randomised = rules.pairs.size > n_rules
+    if stages.size > 1 and not randomised:
+        played = np.bincount(rules.pairs) > 0
+        rows = (np.cumsum(played) - 1)[rules.pairs]
+        return table.take(np.flatnonzero(played)), rows.reshape(-1, S)
+    lengths = np.diff(table.offsets)[rules.pairs]
+    way_round = "Use a shorter horizon, or a policy that is deterministic or stationary."
+    limit(lengths.sum(), MAX_OUTCOMES, "outcomes over all stages", way_round)
+    table = table.take(rules.pairs)
+    if randomised:
+        probability = table.probability * np.repeat(rules.weights, lengths)
+        table = replace(table, offsets=table.offsets[rules.offsets], probability=probability)
+    return table, np.arange(n_rules).reshape(-1, S)
+
+
+def _with_terminal(
+    table: Outcomes, rows: Array, horizon: int, on_arrival: Array
+) -> tuple[Outcomes, Array]:
+    """Give the last stage rows of its own, which also pay for the state that they lead to."""
+    last = table.take(rows[-1])
+    last = replace(last, reward=decimal_sum(last.reward, on_arrival[last.next_state]))
+    if horizon == 1:
+        return last, np.arange(last.n_rows)[None]
+    earlier = np.broadcast_to(rows[: horizon - 1], (horizon - 1, last.n_rows))
+    return joined([table, last]), np.vstack([earlier, table.n_rows + np.arange(last.n_rows)])
+
+
+def decimal_sum(a: Array, b: Array) -> Array:
+    """Make 1000.01 - 1000 exactly 0.01, so that sums of prices stay on their lattice."""
+    size = np.maximum(np.abs(a), np.abs(b))
+    scale = 10.0 ** (13 - np.log10(size.clip(1e-9, 1e13)).astype(int))
+    rounded = np.rint((a + b) * scale) / scale
+    is_decimal = (np.abs(rounded - (a + b)) <= EPS * size) & (b != 0)
+    return np.where(is_decimal, rounded, a + b)
 
 
 def discounted_count(gamma: float, steps: Any) -> Any:

@@ -3,11 +3,14 @@
 import numpy as np
 
 from ..common import checks
-from ..common.checks import Array, TooLargeError
-from ..common.compiled import EPS
+from ..common.checks import TooLargeError
 from ..models.mdp import MDP
-from .evaluation import MAX_STAGE_VALUES, Evaluation, check_evaluation, evaluate
+from .chain import decimal_sum
+from .evaluation import Evaluation, check_evaluation, evaluate
 from .pairing import pair_up, side_of
+from .rules import distinct_stages
+from .setting import MAX_STAGE_VALUES
+from .shared_noise import check_same_order
 
 MAX_PAIRS = 10**6
 MAX_OUTCOMES = 10**7
@@ -22,11 +25,13 @@ def difference(ev_a: Evaluation, ev_b: Evaluation, *, coupling: str = "independe
     Parameters
     ----------
     ev_a, ev_b : Evaluation
-        The models may differ, but ``gamma``, ``horizon`` and ``minimize`` must agree.
+        The models and terminal rewards may differ, but ``gamma``, ``horizon`` and ``minimize``
+        must agree.
     coupling : {"independent", "shared"}
         With ``"shared"``, each step draws one uniform number, from which both policies pick their
         outcome by inverse CDF, in the stored order; the start is drawn the same way. A randomised
-        policy draws its action from a number of its own.
+        policy draws its action from a number of its own. Two models that list the outcomes of one
+        state and action in different orders are refused.
 
     Raises
     ------
@@ -47,7 +52,10 @@ def difference(ev_a: Evaluation, ev_b: Evaluation, *, coupling: str = "independe
     shared = checks.option(coupling, "coupling", ("independent", "shared")) == "shared"
     a, b = ev_a.mdp, ev_b.mdp
     most_pairs = min(MAX_PAIRS, MAX_STAGE_VALUES // (ev_a.horizon or 1), a.n_states * b.n_states)
-    sides = side_of(a, ev_a.policy), side_of(b, ev_b.policy)
+    if shared:
+        check_same_order(a, b, ev_a.horizon)
+    stages, group = distinct_stages(ev_a.horizon, (a, ev_a.policy), (b, ev_b.policy))
+    sides = side_of(a, ev_a.policy, stages), side_of(b, ev_b.policy, stages)
     paired = pair_up(*sides, shared, most_pairs, MAX_OUTCOMES)
     if paired is None:
         raise TooLargeError(
@@ -56,7 +64,7 @@ def difference(ev_a: Evaluation, ev_b: Evaluation, *, coupling: str = "independe
             "Use interval(a, T) - interval(b, T), which holds under any coupling."
         )
     pairs, policy, (pair, action, next_pair), (probability, reward_a, reward_b) = paired
-    reward = _subtract(reward_a, reward_b)
+    reward = decimal_sum(reward_a, -reward_b)
     first = np.count_nonzero(pair < 0)  # the draw that starts both runs comes first
     mdp = MDP.from_outcomes(
         *(column[first:] for column in (pair, action, next_pair, probability, reward)),
@@ -65,16 +73,11 @@ def difference(ev_a: Evaluation, ev_b: Evaluation, *, coupling: str = "independe
         start=np.bincount(next_pair[:first], probability[:first], len(pairs)),
         minimize=a.minimize,
     )
-    policy = policy if len(policy) > 1 else policy[0]
-    return evaluate(mdp, policy, gamma=ev_a.gamma, horizon=ev_a.horizon)
-
-
-def _subtract(a: Array, b: Array) -> Array:
-    """Make 1000.01 - 1000 exactly 0.01, so that the differences stay on their lattice."""
-    size = np.maximum(np.abs(a), np.abs(b))
-    scale = 10.0 ** (13 - np.log10(size.clip(1e-9, 1e13)).astype(int))
-    rounded = np.rint((a - b) * scale) / scale
-    return np.where(np.abs(rounded - (a - b)) <= EPS * size, rounded, a - b)
+    policy = policy[group] if stages.size > 1 else policy[0]
+    terminal = None
+    if ev_a.horizon:
+        terminal = decimal_sum(ev_a.values[-1, pairs[:, 0]], -ev_b.values[-1, pairs[:, 1]])
+    return evaluate(mdp, policy, gamma=ev_a.gamma, horizon=ev_a.horizon, terminal=terminal)
 
 
 def check_comparable(ev_a: Evaluation, ev_b: Evaluation) -> None:

@@ -17,12 +17,11 @@ from .ends import require_end, sure_range
 from .increments import Increments, increments
 from .moments import moments
 from .poisson import Equation
-from .rules import as_policy
+from .rules import as_policy, layers_of
+from .setting import Setting, as_setting
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MAX_STAGE_VALUES = 10**8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +33,8 @@ class Evaluation(Result):
     .. math:: R_T = \sum_{t<T} J(S_t) + V_0(S_0) + \sum_{t<T} \gamma^t D_t - \gamma^T V_T(S_T),
 
     where :math:`D_t = \rho_t + \gamma V_{t+1}(S_{t+1}) - J(S_t) - V_t(S_t)` has mean zero, and
-    :math:`\rho_t` is the reward received.
+    :math:`\rho_t` is the reward received. At the horizon a terminal reward is part of
+    :math:`R_T`, and there is no boundary term.
 
     Attributes
     ----------
@@ -48,7 +48,8 @@ class Evaluation(Result):
         The number of decisions, which is the paper's h + 1.
     values : ndarray
         V, of shape ``(S,)`` or ``(horizon + 1, S)``. For average reward it is zero at the first
-        recurrent state; with several recurrent classes it has long-run mean zero in each.
+        recurrent state; with several recurrent classes it has long-run mean zero in each. With a
+        horizon, the last row holds the terminal rewards.
     gains : ndarray
         J(s), the long-run reward per step from each state; zero with a discount or a horizon.
 
@@ -86,8 +87,10 @@ class Evaluation(Result):
 
         With a horizon, entry t pairs V_t with the action taken at t - 1, and entry 0 is zero.
         Where rewards or the policy are random, K is raised until it bounds ``|D_t| / gamma``.
+        A terminal reward counts as a random reward of the last step.
         """
-        steps, later = self._all_increments, self._later_values
+        steps, values = self._all_increments, self._chain_values
+        later = values[1:] if self.horizon else values[None]
         above = later.max(axis=1) - steps.lowest_expected
         below = steps.highest_expected - later.min(axis=1)
         return self._by_stage(np.maximum(np.maximum(above, below), steps.bound / self.gamma))
@@ -143,7 +146,11 @@ class Evaluation(Result):
             columns["gain"] = self.gains
         columns["value"] = np.atleast_2d(self.values)[:stages].ravel()
         columns["conditional_std"] = np.atleast_2d(self.conditional_std)[-stages:].ravel()
-        return pd.DataFrame(columns, index=rows)
+        frame = pd.DataFrame(columns, index=rows)
+        if mdp._gaps.size:  # a state with no rows at some stage has no action or value there
+            places = layers_of(mdp, stages)[:, None] * mdp.n_states + np.arange(mdp.n_states)
+            return frame[~np.isin(places.ravel(), mdp._gaps)]
+        return frame
 
     @property
     def _average(self) -> bool:
@@ -154,9 +161,21 @@ class Evaluation(Result):
         """V_{t+1}, a row for each stage t."""
         return self.values[1:] if self.horizon else self.values[None]
 
+    @property
+    def _setting(self) -> Setting:
+        terminal = self.values[-1] if self.horizon else np.zeros(self.mdp.n_states)
+        return Setting(self.gamma, self.horizon, terminal)
+
     @cached_property
     def _chain(self) -> Chain:
-        return chain_of(self.mdp, self.policy, self.gamma)
+        return chain_of(self.mdp, self.policy, self._setting)
+
+    @property
+    def _chain_values(self) -> Array:
+        """The values that go with `_chain`, whose last step has already paid the terminal ones."""
+        if not self._setting.terminal.any():
+            return self.values
+        return np.vstack([self.values[:-1], np.zeros(self.mdp.n_states)])
 
     @cached_property
     def _reachable(self) -> Chain:
@@ -164,14 +183,14 @@ class Evaluation(Result):
 
     @cached_property
     def _all_increments(self) -> Increments:
-        return increments(self._chain, self.values, self.gains)
+        return increments(self._chain, self._chain_values, self.gains)
 
     @cached_property
     def _increments(self) -> Increments:
         """Of the outcomes that can happen from the start."""
         if self._reachable is self._chain:
             return self._all_increments
-        return increments(self._reachable, self.values, self.gains)
+        return increments(self._reachable, self._chain_values, self.gains)
 
     def _times(self, T: ArrayLike, *, until_end: bool = False) -> Array:
         """Checked times. A caller that can total a run `until_end` accepts inf undiscounted."""
@@ -195,8 +214,13 @@ class Evaluation(Result):
         return sure_range(self._reachable, steps)
 
     def _summary(self) -> dict[str, str]:
-        mdp, setting = self.mdp, [f"gamma = {self.gamma}"] * (self.gamma < 1)
-        setting += [f"horizon = {self.horizon}"] * bool(self.horizon)
+        mdp, setting = self.mdp, []
+        if self.gamma < 1:
+            setting.append(f"gamma = {self.gamma}")
+        if self.horizon:
+            setting.append(f"horizon = {self.horizon}")
+        if self._setting.terminal.any():
+            setting.append(f"terminal {mdp._unit}s")
         rows = {"setting": ", ".join(setting) or f"average {mdp._unit}"}
         if self.policy.dtype.kind == "f" or self.policy.ndim > 1:
             rows["policy"] = "randomised" if self.policy.dtype.kind == "f" else "by stage"
@@ -216,7 +240,7 @@ class Evaluation(Result):
 
 
 def evaluate(
-    mdp: MDP, policy: Any, *, gamma: float = 1.0, horizon: int | None = None
+    mdp: MDP, policy: Any, *, gamma: float = 1.0, horizon: int | None = None, terminal: Any = None
 ) -> Evaluation:
     """Find the values of a policy.
 
@@ -226,11 +250,14 @@ def evaluate(
     policy : array_like or mapping
         Integer action positions, ``(S,)`` or ``(horizon, S)``; float action probabilities,
         ``(S, A)`` or ``(horizon, S, A)``; or a mapping from state label to action label, which
-        may leave out states that have a single feasible action.
+        may leave out states that have a single feasible action. A list of whole numbers that
+        means one thing as positions and another as labels is refused.
     gamma : float
         The discount factor. With the default of 1 and no horizon, the setting is average reward.
     horizon : int, optional
-        The number of decisions.
+        The number of decisions. For a model with stages it is at most their number, the default.
+    terminal : array_like or mapping, optional
+        What each state pays if the run is there at the horizon, as for `solve`.
 
     Raises
     ------
@@ -244,11 +271,14 @@ def evaluate(
     >>> round(mc.evaluate(mc.examples.machine_repair(), run_to_failure).gain, 2)
     1923.08
     """
-    gamma, horizon = check_setting(mdp, gamma, horizon)
-    policy = as_policy(mdp, policy, horizon)
-    chain = chain_of(mdp, policy, gamma)
-    gains, values = chain_values(chain, horizon)
-    ev = Evaluation(mdp, policy, gamma, horizon, values, gains)
+    check_model(mdp, allow_stages=True)
+    setting = as_setting(mdp, gamma, horizon, terminal)
+    policy = as_policy(mdp, policy, setting.horizon)
+    chain = chain_of(mdp, policy, setting)
+    gains, values = chain_values(chain, setting.horizon)
+    if setting.horizon:
+        values[-1] = setting.terminal
+    ev = Evaluation(mdp, policy, setting.gamma, setting.horizon, values, gains)
     vars(ev)["_chain"] = chain
     return ev
 
@@ -277,9 +307,14 @@ def stationary(mdp: MDP, policy: Array, gamma: float, gains: Array, values: Arra
     return Evaluation(mdp, policy, gamma, None, values, gains)
 
 
-def check_model(mdp: Any) -> None:
+def check_model(mdp: Any, *, allow_stages: bool = False) -> None:
     if not isinstance(mdp, MDP):
         raise ValueError(f"mdp must be an MDP, not {type(mdp).__name__}; see MDP and from_table.")
+    if mdp.n_stages and not allow_stages:
+        raise ValueError(
+            f"This needs an unchanging model, but mdp has {mdp.n_stages:,} stages. "
+            "Pass the model of one stage, or put the time into the state."
+        )
 
 
 def check_evaluation(ev: Any) -> None:
@@ -287,16 +322,6 @@ def check_evaluation(ev: Any) -> None:
         raise ValueError(
             f"ev must be an Evaluation, not {type(ev).__name__}; call solve or evaluate first."
         )
-
-
-def check_setting(mdp: MDP, gamma: Any, horizon: Any) -> tuple[float, int | None]:
-    check_model(mdp)
-    gamma = checks.fraction(gamma, "gamma", allow_one=True)
-    if horizon is not None:
-        horizon = checks.count(horizon, "horizon")
-        way_round = "Leave horizon out and pass the time as T, with a stationary policy."
-        checks.limit(horizon * mdp.n_states, MAX_STAGE_VALUES, "stage values", way_round)
-    return gamma, horizon
 
 
 @kernel

@@ -24,10 +24,11 @@ class Side(NamedTuple):
     reward: Array
 
 
-def side_of(mdp: MDP, policy: Array) -> Side:
-    table, rules, first = mdp._outcomes, rules_of(mdp, policy), np.flatnonzero(mdp.start)
+def side_of(mdp: MDP, policy: Array, stages: Array) -> Side:
+    table, first = mdp._outcomes, np.flatnonzero(mdp.start)
+    rules = rules_of(mdp, policy, stages)
     return Side(
-        (rules.offsets.size - 1) // mdp.n_states,
+        stages.size,
         mdp.n_states,
         np.append(rules.offsets, rules.offsets[-1] + 1),
         np.append(rules.pairs, table.n_rows),
@@ -47,10 +48,10 @@ def pair_up(
     Returns the pairs; the action of each at each stage; each outcome's pair (-1 for the start),
     action and next pair; and each outcome's probability and two rewards.
     """
-    n_stages = max(a.n_stages, b.n_stages)
 
     def search(n_pairs: int, n_outcomes: int) -> Any:
-        pairs, policy = np.empty((most_pairs, 2), np.int64), np.empty((n_stages, n_pairs), np.int64)
+        pairs = np.empty((most_pairs, 2), np.int64)
+        policy = np.empty((a.n_stages, n_pairs), np.int64)
         out = policy, np.empty((3, n_outcomes), np.int64), np.empty((3, n_outcomes))
         return *_search(a, b, shared, most_outcomes, pairs, *out), (pairs[:n_pairs], *out)
 
@@ -77,8 +78,8 @@ def _search(
         for stage in range(len(policy) if pair >= 0 else 1):
             old_a, old_b = rule_a, rule_b
             if pair >= 0:
-                rule_a = min(stage, a.n_stages - 1) * a.n_states + pairs[pair, 0]
-                rule_b = min(stage, b.n_stages - 1) * b.n_states + pairs[pair, 1]
+                rule_a = stage * a.n_states + pairs[pair, 0]
+                rule_b = stage * b.n_states + pairs[pair, 1]
             changed = stage == 0 or _differ(a, old_a, rule_a) or _differ(b, old_b, rule_b)
             action += changed
             if policy.size and pair >= 0:

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.checks import ROW_SUM_TOLERANCE, Array, is_not_one, numbers
-from ..models.labels import Labels, check_order
+from ..common.checks import ROW_SUM_TOLERANCE, Array, is_not_one, numbers, without_dust
+from ..models.frames import is_pandas, locate
 from ..models.mdp import MDP
 from ..models.outcomes import offsets_of
 
 
 class Rules(NamedTuple):
-    """Rule ``t * S + s`` plays ``pairs[k]`` with chance ``weights[k]``, for k in its offsets."""
+    """Rule ``i * S + s`` is for state s at the i-th stage asked for.
+
+    It plays ``pairs[k]`` with chance ``weights[k]``, for k within its offsets.
+    """
 
     offsets: Array
     pairs: Array
@@ -22,7 +25,7 @@ def as_policy(mdp: MDP, policy: Any, horizon: int | None) -> Array:
     """A new array of action positions (int64) or of action probabilities (float)."""
     S, A = mdp.n_states, mdp.n_actions
     if hasattr(policy, "items") and getattr(policy, "ndim", 1) == 1:
-        return _from_mapping(mdp, policy)
+        return _from_mapping(mdp, policy, horizon)
     stages = [()] if horizon is None else [(), (horizon,)]
     expected = (
         f"integer action positions of shape {' or '.join(str((*t, S)) for t in stages)}, float "
@@ -37,18 +40,51 @@ def as_policy(mdp: MDP, policy: Any, horizon: int | None) -> Array:
     if values.shape not in [(*t, S) if positions else (*t, S, A) for t in stages]:
         kind = "integers" if positions else "floats"
         raise ValueError(f"policy holds {kind} of shape {values.shape}; expected {expected}.")
-    axes = (Labels(), mdp.states) if positions else (mdp.states, mdp.actions)
-    check_order(policy, "policy", *axes)
+    if is_pandas(policy):
+        values = _by_label(mdp, policy, values, positions)
     if positions:
-        wrong = (values < 0) | (values >= A)
-        _refuse(mdp, wrong, values, f"takes action {{:.0f}}, but positions run from 0 to {A - 1}")
+        fault = f"takes action {{:.0f}}, but positions run from 0 to {A - 1}; labels need a mapping"
+        _refuse(mdp, (values < 0) | (values >= A), values, fault)
+        if _is_typed(policy):
+            _check_unambiguous(mdp, values.astype(np.int64))
         return values.astype(np.int64)
+    values = without_dust(values)
     lowest, highest = values.min(axis=-1), values.max(axis=-1)
     _refuse(mdp, ~(lowest >= 0), lowest, "has a probability of {}")
     _refuse(mdp, highest > 1 + ROW_SUM_TOLERANCE, highest, "has a probability of {}")
     totals = values.sum(axis=-1)
-    _refuse(mdp, is_not_one(totals), totals, "has probabilities that sum to {:.9g}, not 1")
+    wrong = is_not_one(totals, np.count_nonzero(values, axis=-1))
+    _refuse(mdp, wrong, totals, "has probabilities that sum to {:.9g}, not 1")
     return values / totals[..., None]
+
+
+def _by_label(mdp: MDP, frame: Any, values: Array, positions: bool) -> Array:
+    """A DataFrame's values, with its states and actions in the model's order."""
+    if positions:
+        return values[:, locate(frame.columns, mdp.states, "policy state").argsort()]
+    states = locate(frame.index, mdp.states, "policy state")
+    actions = locate(frame.columns, mdp.actions, "policy action")
+    return values[np.ix_(states.argsort(), actions.argsort())]
+
+
+def _is_typed(policy: Any) -> bool:
+    """Whether the entries may be labels. Those of a NumPy array, like `ev.policy`, never are."""
+    if isinstance(policy, list | tuple):
+        policy = policy[0]
+    return not isinstance(policy, np.ndarray)
+
+
+def _check_unambiguous(mdp: MDP, policy: Array) -> None:
+    used = np.unique(policy).tolist()
+    if not all(map(mdp.actions.has, used)):
+        return
+    for number in used:
+        if mdp.actions.position(number, "policy action") != number:
+            raise ValueError(
+                f"In the policy, {number} may be the action labelled {number} or the one at that "
+                f"position, {mdp.actions[number]!r}. Give labels as a mapping from state to "
+                "action, or positions as a NumPy array."
+            )
 
 
 def _refuse(mdp: MDP, wrong: Array, values: Array, fault: str) -> None:
@@ -58,36 +94,74 @@ def _refuse(mdp: MDP, wrong: Array, values: Array, fault: str) -> None:
         raise ValueError(f"The policy for {place} {fault.format(values[tuple(where)])}.")
 
 
-def _from_mapping(mdp: MDP, mapping: Any) -> Array:
-    """A state with a single feasible action may be left out."""
+def _from_mapping(mdp: MDP, mapping: Any, horizon: int | None) -> Array:
+    """A state may be left out if it never has a choice. Its one action may change with time."""
     policy = np.full(mdp.n_states, -1)
-    for state, action in mapping.items():
-        s = mdp.states.position(state, "policy state")
-        if policy[s] >= 0:
-            raise ValueError(f"The policy names state {mdp.states[s]!r} twice.")
-        policy[s] = mdp.actions.position(action, "policy action")
-    missing = policy < 0
-    _refuse(mdp, missing & (np.diff(mdp._first_pair) > 1), policy, "is missing")
-    return np.where(missing, mdp._pair_action[mdp._first_pair[:-1]], policy)
+    states = mdp.states.positions(mapping.keys(), "policy state")
+    actions = [action for _, action in mapping.items()]
+    policy[states] = mdp.actions.positions(actions, "policy action", repeats=True)
+    layers, stage_layer = np.unique(layers_of(mdp, horizon), return_inverse=True)
+    places = layers[:, None] * mdp.n_states + np.arange(mdp.n_states)
+    has_choice = (np.diff(mdp._first_pair)[places] > 1).any(axis=0)
+    _refuse(mdp, (policy < 0) & has_choice, policy, "is missing")
+    by_layer = np.where(policy < 0, mdp._pair_action[mdp._first_pair[places]], policy)
+    return by_layer[0] if (by_layer == by_layer[0]).all() else by_layer[stage_layer]
 
 
-def rules_of(mdp: MDP, policy: Array) -> Rules:
-    """The rules of a checked policy: one stage of them, unless it really varies with time."""
+def layers_of(mdp: MDP, horizon: int | None) -> Array:
+    """The model's layer at each decision, or just one if it does not change."""
+    return np.zeros(1, np.int64) if mdp._schedule is None else mdp._schedule[:horizon]
+
+
+def distinct_stages(horizon: int | None, *plays: tuple[MDP, Array]) -> tuple[Array, Array]:
+    """Group the stages at which each of these models and its policy are the same.
+
+    Returns the first stage of each group, and the group of each stage.
+    """
+    parts = [layers_of(mdp, horizon)[:, None] for mdp, _ in plays]
+    parts += [_by_stage(mdp, policy) for mdp, policy in plays]
+    parts = [part.reshape(len(part), -1) for part in parts if len(part) > 1]
+    if not parts:
+        return np.zeros(1, np.int64), np.zeros(1, np.int64)
+    changes = np.any([(part[1:] != part[:-1]).any(axis=1) for part in parts], axis=0)
+    runs = np.flatnonzero(np.append(True, changes))
+    first_stage: dict[bytes, Any] = {}
+    firsts = [first_stage.setdefault(b"".join(x[t].tobytes() for x in parts), t) for t in runs]
+    stages, group = np.unique(firsts, return_inverse=True)
+    return stages, np.repeat(group, np.diff(runs, append=len(parts[0])))
+
+
+def _by_stage(mdp: MDP, policy: Array) -> Array:
+    """The policy with a stage axis, of length 1 if it has none."""
+    shape = (mdp.n_states, mdp.n_actions) if policy.dtype.kind == "f" else (mdp.n_states,)
+    return policy.reshape(-1, *shape)
+
+
+def rules_of(mdp: MDP, policy: Array, stages: Array | None = None) -> Rules:
+    """The rules of a checked policy at these stages; by default, at the first."""
     S, A = mdp.n_states, mdp.n_actions
-    randomised = policy.dtype.kind == "f"
-    stages = policy.reshape(-1, S, A) if randomised else policy.reshape(-1, S)
-    if (stages == stages[0]).all():
-        stages = stages[:1]
-    if randomised:
-        stage, state, action = np.nonzero(stages)
-        keys, weights = state * A + action, stages[stage, state, action]
-        offsets = offsets_of(np.count_nonzero(stages, axis=2).ravel())
+    stages = np.zeros(1, np.int64) if stages is None else stages
+    chosen = _by_stage(mdp, policy).take(stages, axis=0, mode="clip")
+    places = (layers_of(mdp, None).take(stages, mode="clip")[:, None] * S + np.arange(S)).ravel()
+    rowless = np.isin(places, mdp._rowless) if mdp._rowless.size else mdp._rowless
+    only_action = mdp._pair_action[mdp._first_pair[places[rowless]]]  # whatever the policy says
+    if policy.dtype.kind == "f":
+        chances = chosen.reshape(-1, A)
+        chances[rowless] = only_action[:, None] == np.arange(A)
+        rule, action = np.nonzero(chances)
+        keys, weights = places[rule] * A + action, chances[rule, action]
+        offsets = offsets_of(np.count_nonzero(chances, axis=1))
     else:
-        keys = (np.arange(S) * A + stages).ravel()
+        action = chosen.ravel()
+        action[rowless] = only_action
+        keys = places * A + action
         weights, offsets = np.ones(keys.size), np.arange(keys.size + 1)
-    if mdp._keys.size == S * A:
+    if mdp._keys.size == (mdp._first_pair.size - 1) * A:
         return Rules(offsets, keys, weights)
     pairs = np.searchsorted(mdp._keys, keys).clip(max=mdp._keys.size - 1)
     if (wrong := np.flatnonzero(mdp._keys[pairs] != keys)).size:
-        raise ValueError(f"The policy uses {mdp._name(keys[wrong[0]])}, which is infeasible.")
+        stage = stages[(offsets.searchsorted(wrong[0], side="right") - 1) // S]
+        name = mdp._at(stage)._name(keys[wrong[0]] % (S * A))
+        when = f" at stage {stage}" if mdp.n_stages or stages.size > 1 else ""
+        raise ValueError(f"The policy uses {name}, which is infeasible{when}.")
     return Rules(offsets, pairs, weights)

@@ -21,6 +21,11 @@ BAD = {
         *({0: "left"}, {0: "left", 1: "up"}, {0: "left", 2: "left"}, lambda state: 0),
     ],
     "start": [2, -1, "bank", 0.5, [1], [0.5, 0.4], [1.5, -0.5], [np.nan, 1], {2: 1}, {0: 0.5}, {}],
+    "terminal": [0, [1], [0, np.nan], [0, np.inf], {2: 1}, {0: "1"}, {0: [1, 2]}, np.eye(2), "ab"],
+    "absorbing": [None, True, [2], "bank", [[0]]],
+    "rescale": ["no", 1, None],
+    "as_printed": ["no", 1, 0, None],
+    "stage": ["cycle", "state", [0], -1],
     "n_paths": [0, 2.5, "5", None],
     "n_threads": [0, 2.5, "2"],
     "rng": [-1, 0.5, "seed"],
@@ -90,7 +95,7 @@ def good_arguments(name, function):
 )
 def test_a_bad_argument_is_refused_by_name(name, argument):
     function = public_functions()[name]
-    arguments = good_arguments(name, function)
+    arguments = good_arguments(name, function) | ({"horizon": 5} if argument == "terminal" else {})
     is_a_clock = name.endswith("stitched") and argument == "start"
     for value in [0, np.nan, "1"] if is_a_clock else BAD[argument]:
         with pytest.raises(ValueError, match=rf"\b{argument.split('_')[0]}(\b|_)"):
@@ -161,6 +166,12 @@ TOO_LARGE = {
     "mc.from_gymnasium(lottery, on_done='restart')": "Merge",
     "mc.examples.river_swim(10**9)": "Merge",
     "mc.examples.inventory(10**9)": "Merge",
+    "mc.examples.shop(10**9)": "Merge",
+    "mc.examples.cohort(steps_a_year=10**9)": "Merge",
+    "mc.MDP.from_stages(range(10**9))": "longer stages",
+    "mc.solve(mc.MDP.from_stages([wide.mdp] * 10**4))": "longer stages",
+    "mc.MDP.from_stages([wide.mdp] * 10**4).to_frame()": "distinct stages",
+    "mc.examples.river_swim(10**5).to_arrays()": "to_frame",
     "mc.examples.random_mdp(10**6, 10**3)": "Merge",
     "mc.solve(river.mdp, horizon=10**9)": "Leave horizon out",
     "mc.evaluate(river.mdp, river.policy, horizon=10**9)": "Leave horizon out",

@@ -8,6 +8,7 @@ import sys
 from csv import DictReader
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -152,9 +153,9 @@ REFUSED = {
     "case of state": (MACHINE.replace("major,replace", "Major,replace"), {}, "index 10 .*case"),
     "case of action": (MACHINE.replace("major,replace", "major,Replace"), {}, "index 10 .*case"),
     "case of next": (MACHINE.replace("run,broken", "run,BROKEN"), {}, "index 2 .*'broken'.*case"),
-    "dead end": (MACHINE.replace(LINES[-1], ""), {}, "index 2 .*'broken' has no rows"),
+    "dead end": (MACHINE.replace(LINES[-1], ""), {}, "index 2 .*'broken' has no rows.*absorbing="),
     "sum": (MACHINE.replace("0.75", "0.73"), {}, "'minor', action 'run' sum to 0.98,.*3, 4, 5"),
-    "rounded": (MACHINE.replace("0.0625", "0.063"), {}, "sum to 1.001,.*rounded"),
+    "rounded": (MACHINE.replace("0.0625", "0.063"), {}, "sum to 1.001,.*rescale=True"),
     "pasted twice": (MACHINE + LINES[-1], {}, "sum to 2,.*11, 12.*exact repeats"),
     "long numbers": (inserted(",,,,", NUMBERED.replace("14,", f"{2**53 + 1},")), {}, "dtype=str"),
 }
@@ -227,7 +228,8 @@ def test_nearly_equal_labels_are_refused(state):
         [1, 1j],
         [1, "1_000"],
         [1, "1 000"],
-        [1, "1/2"],
+        [1, "1/0"],
+        [1, "1/2/2024"],
         [1, "(500)"],
     ],
     ids=str,
@@ -241,6 +243,76 @@ def test_only_numbers_count_as_numbers(column, cells):
 def test_numbers_of_any_type():
     rewards = [Decimal("2.5"), Fraction(1, 4), " -1e3 ", np.float32(2)]
     assert list(cycle(range(4), range(4), reward=rewards).to_frame().reward) == [2.5, 0.25, -1e3, 2]
+
+
+def test_a_chain_needs_no_action_and_may_have_fractions():
+    chain = read("state,next_state,probability,reward\na,a,1/2,0\na,b, 1 / 2,0\nb,a,1,3")
+    assert chain.actions == (0,) and mc.solve(chain).gain == pytest.approx(1)
+    with pytest.raises(ValueError, match=r"sum to 2,.*name that column 'action'"):
+        read(MACHINE.replace("action", "decision"))
+    with pytest.raises(ValueError, match="reward '1/2' is not a number"):
+        cycle([0], [0], reward="1/2")
+
+
+def test_the_headings_of_risk_averse_benchmarks():
+    header = '"idstatefrom","idaction","idstateto","probability","cost"'
+    assert_same(read(NUMBERED.replace(HEADER, header)), read(NUMBERED))
+
+
+@pytest.mark.parametrize("half", ["0,5", "1/2"])
+@pytest.mark.parametrize("backend", [None, "numpy_nullable", "pyarrow"])
+def test_a_thousands_point_is_refused_with_any_backend(backend, half):
+    if backend == "pyarrow":
+        pytest.importorskip("pyarrow")
+    text = "state;next_state;probability;cost\n" + f"a;a;{half};1.500\n" * 2
+    options = {"dtype_backend": backend} if backend else {}
+    with pytest.raises(ValueError, match=r"'1\.500'.*thousands='\.'"):
+        read(text, sep=";", decimal=",", **options)
+    assert mc.solve(read(text, sep=";", decimal=",", thousands=".", **options)).gain == 1500
+
+
+def test_rounded_probabilities():
+    assert mc.solve(
+        cycle([0] * 6, 0, probability=0.166667, reward=range(1, 7))
+    ).gain == pytest.approx(3.5)
+    assert len(cycle([0] * 3, 0, probability=[1 - 0.9 - 0.1, 0.9, 0.1]).to_frame()) == 2
+    published = {"state": 0, "next_state": 0, "probability": [0.4999, 0.4999], "cost": [0, 1]}
+    with pytest.raises(ValueError, match=r"sum to 0\.9998.*rescale=True"):
+        mc.from_table(published)
+    assert mc.solve(mc.from_table(published, rescale=True)).gain == 0.5
+    counted = published | {"probability": [30, 10]}
+    assert mc.solve(mc.from_table(counted, rescale=True)).gain == 0.25
+
+
+def test_an_absorbing_state_needs_no_rows_and_takes_any_action():
+    table = frame(MACHINE.replace(LINES[-1], ""))
+    written = read(MACHINE.replace(LINES[-1], "broken,run,broken,1,0"))
+    for absorbing in (["broken"], "Broken", {"broken"}):
+        model = mc.from_table(table, absorbing=absorbing)
+        assert_same(model, written)
+    assert_same(mc.from_table(model.to_frame(), absorbing=["broken"]), written)
+    run_down = {"minor": "run", "major": "run"}
+    for policy in (
+        run_down,
+        run_down | {"broken": "replace"},
+        [0, 0, 0, 2],
+        np.eye(3)[[0, 0, 0, 1]],
+    ):
+        # 6,000 from major; 4 weeks at 1,000 and half of that from minor.
+        assert mc.evaluate(model, policy).mean(np.inf) == pytest.approx(0.875 * 7000 + 6000 / 16)
+    with pytest.raises(ValueError, match="Unknown absorbing state 'dead'"):
+        mc.from_table(table, absorbing=["dead"])
+    with pytest.raises(ValueError, match="state 'broken', action 'replace' leads to 'new'"):
+        mc.from_table(frame(), absorbing=["broken"])
+
+
+def test_a_table_written_by_the_first_release_loads_unchanged():
+    saved = Path(__file__).with_name("tables_0.1.0")
+    files = sorted(saved.glob("*.csv"))
+    assert len(files) == 4
+    for file in files:
+        table = pd.read_csv(file, float_precision="round_trip")
+        pd.testing.assert_frame_equal(mc.from_table(table).to_frame(), table, check_exact=True)
 
 
 def test_columns_from_the_csv_module():

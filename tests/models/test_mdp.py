@@ -88,12 +88,14 @@ def test_an_infinitely_bad_reward_forbids_the_action(sign, ignored_row):
             mc.evaluate(model, policy)
 
 
-@pytest.mark.parametrize("row", [[0.7, 0.2, 0.1], [0.333333] * 3])
+@pytest.mark.parametrize(
+    "row", [[0.7, 0.2, 0.1], [0.333333] * 3, [0.166667] * 6, [1 - 0.9 - 0.1, 0.9, 0.1]]
+)
 def test_rounding_is_accepted_and_removed(row):
-    model = mc.MDP([row] * 3, [0, 1, 2], start=row)
-    assert model.to_frame().probability[:3].sum() == pytest.approx(1, abs=1e-15)
+    model = mc.MDP([row] * len(row), range(len(row)), start=row)
+    assert model.to_arrays()[0][0].sum() == pytest.approx(1, abs=1e-15)
     assert model.start.sum() == pytest.approx(1, abs=1e-15)
-    policy = mc.evaluate(mc.MDP(np.ones((1, 3, 1)), [0]), [row]).policy
+    policy = mc.evaluate(mc.MDP(np.ones((1, len(row), 1)), [0]), [row]).policy
     assert policy.sum() == pytest.approx(1, abs=1e-15)
 
 
@@ -114,24 +116,50 @@ def test_a_label_may_be_typed_loosely_unless_that_is_ambiguous():
         model.with_start("a ")
 
 
-def test_pandas_labels_in_another_order_are_not_read_by_position():
-    states, actions = ["up", "down"], ["wait", "fix"]
-    P = pd.DataFrame(P0, states, states)
-    r = pd.DataFrame([[1.0, 0.0], [0.0, 1.0]], states, actions)
-    cube = np.full((2, 2, 2), 0.5)
-    model = mc.MDP(cube, r, states=states, actions=actions)
-    assert mc.evaluate(model, r).gain == 1
-    assert mc.solve(mc.MDP(P, r["wait"])).gain == pytest.approx(2 / 3)
-    for misread in (
-        lambda: mc.MDP(P.sort_index(), [1, 0]),
-        lambda: mc.MDP(P, [1, 0], states=sorted(states)),
-        lambda: mc.MDP(P, r["wait"].sort_index()),
-        lambda: mc.MDP(cube, r.sort_index(axis=1), states=states, actions=actions),
-        lambda: mc.evaluate(model, r.sort_index()),
-        lambda: mc.evaluate(model, r.sort_index(axis=1)),
-    ):
-        with pytest.raises(ValueError, match="is read by position"):
-            misread()
+def test_a_typed_policy_that_reads_in_two_ways_is_refused():
+    model = mc.MDP(np.full((2, 2, 2), 0.5), [[5, 0], [5, 0]], actions=[1, 0])
+    for typed in ([1, 1], (0, 1), [[1, 1]] * 3, pd.DataFrame([[1, 1]] * 3)):
+        with pytest.raises(ValueError, match="may be the action labelled"):
+            mc.evaluate(model, typed, horizon=3)
+    assert mc.evaluate(model, {0: 1, 1: 1}).gain == 5
+    assert mc.evaluate(model, np.array([1, 1])).gain == 0
+    assert mc.evaluate(model, mc.solve(model).policy).gain == 5
+    orders = mc.MDP(np.full((2, 2, 2), 0.5), [[0, 5], [0, 5]], actions=[0, 10])
+    assert [mc.evaluate(orders, [a, a]).gain for a in (0, 1)] == [0, 5]
+
+
+def test_a_zero_row_gets_advice_that_works():
+    P = [[0.5, 0.5], [0, 0]]
+    for r in ([1, 0], [1, -np.inf]):
+        with pytest.raises(ValueError, match=r"absorbing=\[1\]"):
+            mc.MDP(P, r)
+        assert mc.solve(mc.MDP(P, r, absorbing=[1])).mean(np.inf) == pytest.approx(2)
+    with pytest.raises(ValueError, match="state 1, action 0 is 7, but an absorbing state pays"):
+        mc.MDP(P, [1, 7], absorbing=[1])
+    with pytest.raises(ValueError, match=r"action 1 sum to 0.*set r to -inf"):
+        mc.MDP([[[1], [0]]], [0])
+
+
+def test_a_published_matrix_is_rescaled_only_on_request():
+    P = np.array(P0) * 0.9998
+    with pytest.raises(ValueError, match=r"sum to 0\.9998, not 1.*rescale=True"):
+        mc.MDP(P, [1, 0])
+    assert mc.solve(mc.MDP(P, [1, 0], rescale=True)).gain == pytest.approx(2 / 3)
+    with pytest.raises(ValueError, match="sum to 0"):
+        mc.MDP([[1, 0], [0, 0]], [1, 0], rescale=True)
+
+
+def test_arrays_come_back_out():
+    shop = mc.examples.inventory()
+    P, r = shop.to_arrays()
+    assert mc.solve(shop, gamma=0.9).values == pytest.approx(DiscreteDP(r, P, 0.9).solve().v)
+    machine = mc.examples.machine_repair()
+    again = mc.MDP(
+        *machine.to_arrays(), states=machine.states, actions=machine.actions, minimize=True
+    )
+    assert again.to_frame().equals(machine.to_frame())
+    coin = mc.MDP.from_outcomes([0, 0], [0, 0], [0, 0], [0.5, 0.5], [1, 3], states=[0], actions=[0])
+    assert [x.tolist() for x in coin.to_arrays()] == [[[[1]]], [[2]]]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +169,8 @@ def test_pandas_labels_in_another_order_are_not_read_by_position():
         ({"P": [[0.5, 0.499998], [0, 1]]}, "sum to 0.999998"),
         ({"P": [[1.5, -0.5], [0, 1]]}, "state 0, action 0 is -0.5"),
         ({"P": [[1, 0], [np.nan, 1]]}, "state 1, action 0 is nan"),
-        ({"P": [[1, 0], [0, 0]]}, "state 1, action 0 sum to 0.*-inf"),
+        ({"P": [[1, 0], [0, 0]]}, "state 1, action 0 sum to 0.*absorbing="),
+        ({"P": [[1, -1e-11], [0, 1]]}, "is -1e-11"),
         ({"P": np.ones((2, 3, 3)) / 3}, r"\(2, 3, 3\); expected \(S, A, S\).*swapaxes"),
         ({"P": np.ones((3, 2)) / 2}, r"\(3, 2\); expected .*\(S \* A, S\)"),
         ({"P": [sparse.eye_array(2)] * 2}, "hstack"),
@@ -199,6 +228,9 @@ def test_quantecon_recipes():
         pairs = {"R": ddp.R, "Q": ddp.Q, "s": ddp.s_indices, "a": ddp.a_indices}
         models += [recipe("QuantEcon's state-action pairs", **pairs, S=7, A=3)]
         models += [recipe("A QuantEcon object", ddp=ddp)]
+    s, a = np.divmod(np.arange(21), 3)  # pairs may also be listed, and forbidden by -inf
+    pairs = {"R": R.ravel(), "Q": Q.reshape(21, 7), "s": s, "a": a}
+    models += [recipe("QuantEcon's state-action pairs", **pairs, S=7, A=3)]
     for names in models:
         ev = mc.solve(names["mdp"], gamma=0.9)
         assert ev.values == pytest.approx(product.solve().v)
@@ -213,6 +245,11 @@ def test_pymdptoolbox_recipes(layout):
     title = "pymdptoolbox" if layout is np.array else "pymdptoolbox, sparse"
     ev = mc.solve(recipe(title, P=P, R=R, S=3)["mdp"], gamma=0.9)
     assert ev.values == pytest.approx([26.244, 29.484, 33.484])
+    held = np.empty(2, object)  # as pymdptoolbox itself keeps them
+    held[:] = P
+    assert recipe(title, P=held, R=R, S=3)["mdp"].to_frame().equals(ev.mdp.to_frame())
+    with pytest.raises(ValueError, match="stack"):
+        mc.MDP(held, R)
     by_move = [layout(np.outer(column, np.ones(3))) for column in R.T]
     R = np.swapaxes(by_move, 0, 1) if layout is np.array else sparse.hstack(by_move).reshape(-1, 3)
     assert recipe(title, P=P, R=R, S=3)["mdp"].to_frame().equals(ev.mdp.to_frame())
@@ -220,6 +257,8 @@ def test_pymdptoolbox_recipes(layout):
 
 def test_gymnasium_recipe():
     assert round(recipe("Gymnasium", env=gym.make("FrozenLake-v1"))["ev"].mean(100), 2) == 0.74
+    cliff = recipe("Gymnasium", env=gym.make("CliffWalking-v1"))
+    assert cliff["ev"].mean(cliff["T"]) == pytest.approx(-13)
 
 
 entries = st.sampled_from([0, 1, 0.5, -1, 1e308, 5e-324, np.inf, -np.inf, np.nan])

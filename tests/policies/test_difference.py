@@ -37,6 +37,13 @@ def law_by_brute_force(a, b, T, shared):
     return np.array([key[2] for key in law]), np.array(list(law.values()))
 
 
+def renamed(case):
+    rows = [(s, a, to, p, r) for (s, a), outcomes in case.outcomes.items() for p, to, r in outcomes]
+    labels = {"states": [f"s{s}" for s in range(len(case.start))], "actions": range(2)}
+    model = mc.MDP.from_outcomes(*zip(*rows, strict=True), **labels, start=case.start)
+    return mc.evaluate(model, case.policy, gamma=case.gamma, horizon=case.horizon)
+
+
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize("coupling", ["independent", "shared"])
 @for_seeds(12)
@@ -45,7 +52,8 @@ def test_the_difference_has_the_law_of_the_coupled_paths(seed, setting, coupling
     b.gamma = a.gamma
     T = 3 if a.gamma == 1 else 2
     x, p = law_by_brute_force(a, b, T, coupling == "shared")
-    gap = mc.difference(a.evaluate(), b.evaluate(), coupling=coupling)
+    # Under the same labels, unrelated models would be refused for the order of their outcomes.
+    gap = mc.difference(a.evaluate(), renamed(b), coupling=coupling)
     assert (gap.mean(T), gap.variance(T)) == pytest.approx(
         (p @ x, p @ x**2 - (p @ x) ** 2), abs=1e-9
     )
@@ -60,6 +68,30 @@ def test_a_policy_does_not_differ_from_itself_on_shared_noise():
     assert mc.interval(gap, 1e6).width == 0
     with pytest.raises(mc.TooLargeError, match=r"interval\(a, T\) - interval\(b, T\)"):
         mc.difference(ev, ev)
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_shared_noise_refuses_outcomes_in_another_order(staged):
+    def solved(table):
+        model = mc.from_table(table, start="new")
+        return mc.solve(mc.MDP.from_stages([model] * 3) if staged else model, horizon=3)
+
+    table = mc.examples.machine_repair().to_frame()
+    dearer = table.assign(cost=table.cost + 1)
+    by_pair = dearer.sort_values(["state", "action"], kind="stable")
+    assert mc.difference(solved(table), solved(by_pair), coupling="shared").variance(3) == 0
+    by_outcome = solved(dearer.sort_values(["state", "action", "next_state"]))
+    with pytest.raises(ValueError, match=r"state 'new', action 'run'.* in different orders"):
+        mc.difference(solved(table), by_outcome, coupling="shared")
+    assert mc.difference(solved(table), by_outcome).mean(3) == pytest.approx(-3)
+
+
+def test_shared_noise_refuses_rewards_or_first_states_in_another_order():
+    with pytest.raises(ValueError, match="state 0, action 0 in different orders"):
+        mc.difference(coin(0.5, 0, 1), coin(0.5, 1, 0), coupling="shared")
+    a, b = (mc.MDP(np.eye(2), [0, 0], states=x, start=[0.5, 0.5]) for x in (["x", "y"], ["y", "x"]))
+    with pytest.raises(ValueError, match="first states in different orders"):
+        mc.difference(mc.solve(a), mc.solve(b), coupling="shared")
 
 
 def test_rounding_does_not_invent_outcomes():

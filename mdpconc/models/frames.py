@@ -1,0 +1,212 @@
+"""Line up a pandas `P` and `r` by their labels, so that no label is read as a position."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..common.checks import Array, numbers
+from ..common.results import listing
+from . import spelling
+from .labels import Labels, as_labels
+
+
+class Axes(NamedTuple):
+    """The labels of a model, where its input has any."""
+
+    states: Labels | None
+    actions: Labels | None
+
+
+class Aligned(NamedTuple):
+    """A labelled P, with row ``s * A + a``."""
+
+    P: sparse.coo_array
+    states: Labels
+    actions: Labels | None
+    listed: Array  # which rows the frame has; the others are infeasible
+    in_order: bool  # whether the frame's rows and columns already ran in the model's order
+
+
+def is_pandas(value: Any) -> bool:
+    return hasattr(value, "axes") and hasattr(value, "to_numpy")
+
+
+def is_default(axis: Any) -> bool:
+    """Whether this is the 0, 1, 2, ... that pandas gives to an axis without labels."""
+    unnamed_range = hasattr(axis, "step") and axis.name is None
+    return unnamed_range and (axis.start, axis.step) == (0, 1)
+
+
+def has_labels(value: Any) -> bool:
+    return is_pandas(value) and not all(map(is_default, value.axes))
+
+
+def align_transitions(P: Any, given: Axes, absorbing: list[Any]) -> Aligned:
+    """Read a DataFrame with a column for each next state, and a row for each state or pair."""
+    if any(dtype.kind in "OU" for dtype in P.dtypes.iloc[:1]) and is_default(P.index):
+        raise ValueError(
+            f"P has text in its column {P.columns[0]!r}. If that holds the states, read the file "
+            "with index_col=0; if P has a row for each outcome, use from_table."
+        )
+    entries = sparse.coo_array(numbers(P.to_numpy(), "P"))
+    rows, columns, row_actions = _cells(P.index), _cells(P.columns), None
+    if P.index.nlevels == 2 and P.columns.nlevels == 1:
+        rows, row_actions = _split_pairs(P.index, Labels(columns), "P")
+    elif is_default(P.index) and _shares_none(rows, Labels(columns)) and len(P) % len(columns) == 0:
+        n_actions = len(P) // len(columns)  # a header alone: the rows run as in an array
+        rows = [state for state in columns for _ in range(n_actions)]
+        row_actions = list(given.actions or range(n_actions)) * len(columns)
+        if len(row_actions) != len(rows):
+            raise ValueError(f"P has {n_actions} rows for each state; actions must list as many.")
+    elif is_default(P.columns) and _shares_none(columns, Labels(rows)) and len(P) == len(columns):
+        columns = rows
+
+    states = given.states or _states_of(rows, columns)
+    actions = given.actions or (_distinct(row_actions) if row_actions else None)
+    key = states.positions(rows, "row of P", repeats=True)
+    n_actions = 1
+    if row_actions and actions:
+        n_actions = len(actions)
+        key = key * n_actions + actions.positions(row_actions, "action in P", repeats=True)
+    counts = np.bincount(key, minlength=len(states) * n_actions)
+    if counts.max() > 1:
+        raise ValueError(
+            f"P has two rows for {P.index[(counts[key] > 1).argmax()]!r}. With several actions, "
+            "index its rows by state and action."
+        )
+    next_state = states.positions(columns, "column of P")
+    _check_rows(states, counts.reshape(-1, n_actions).sum(axis=1) > 0, next_state, absorbing)
+    places = key[entries.row], next_state[entries.col]
+    matrix = sparse.coo_array((entries.data, places), shape=(counts.size, len(states)))
+    first_seen = list(dict.fromkeys((key // n_actions).tolist()))
+    in_order = bool((np.diff(first_seen) > 0).all() and (np.diff(next_state) > 0).all())
+    return Aligned(matrix, states, actions, counts > 0, in_order)
+
+
+def _states_of(rows: list[Any], columns: list[Any]) -> Labels:
+    """The states with rows, then those that only have a column."""
+    states = _distinct(rows)
+    return Labels([*states, *(state for state in columns if not states.has(state))])
+
+
+def _check_rows(states: Labels, has_row: Array, columns: Array, absorbing: list[Any]) -> None:
+    ends = states.positions(absorbing, "absorbing state", repeats=True)
+    if (stuck := np.setdiff1d(np.flatnonzero(~has_row), ends)).size:
+        found = "a column but no row" if stuck[0] in columns else "no row"
+        raise ValueError(
+            f"P has {found} for state {states[stuck[0]]!r}; its rows are for "
+            f"{listing([states[s] for s in np.flatnonzero(has_row)])}. If the process ends there, "
+            f"pass absorbing=[{states[stuck[0]]!r}]. To go by position, pass P.to_numpy()."
+        )
+
+
+def labels_from_rewards(r: Any, known: Axes, n_states: int, n_actions: int) -> Axes:
+    """Take from a pandas `r` the labels that neither `P` nor the caller gave."""
+    states, actions = known
+    by_pair = r.index.nlevels == 2 and not (states and r.index[0] in states)
+    if by_pair and (states or n_actions > 1):
+        own_states, own_actions = _split_pairs(r.index, states or Labels(), "r")
+    else:
+        own_states, own_actions = _cells(r.index), _cells(r.columns) if r.ndim == 2 else []
+    states = states or _adopted(own_states, n_states, "states")
+    by_next_state = n_actions == 1 and len(own_actions) > 1
+    if actions is None and own_actions and not by_next_state:
+        actions = _adopted(own_actions, n_actions, "actions")
+    return Axes(states, actions)
+
+
+def _adopted(cells: list[Any], n: int, name: str) -> Labels:
+    """Labels for the positions of an array `P`, unless they could be those positions shuffled."""
+    labels = _distinct(cells)
+    if len(labels) != n:
+        raise ValueError(f"r has labels for {len(labels)} {name} ({listing(labels)}); P has {n}.")
+    if _is_shuffled_range(labels):
+        raise ValueError(
+            f"r lists its {name} as {listing(labels)}, while P has no labels for them. Sort r if "
+            f"these are positions in P, or pass {name}= to say which order P is in."
+        )
+    return labels
+
+
+def align_rewards(r: Any, states: Labels, actions: Labels, needed: Array, strict: bool) -> Array:
+    """A row for each ``s * A + a``, with one reward or one for each next state.
+
+    Every pair that is `needed` must have its reward. Unless `strict`, pandas's default index
+    counts as no labels.
+    """
+    S, A = len(states), len(actions)
+    values = numbers(r.to_numpy(), "r").reshape(len(r), -1)
+    by_pair = r.index.nlevels == 2 and r.index[0] not in states
+    if by_pair:
+        own_states, own_actions = _split_pairs(r.index, states, "r")
+        key = states.positions(own_states, "state in r", repeats=True) * A
+        key += actions.positions(own_actions, "action in r", repeats=True)
+        if np.unique(key).size < key.size:
+            raise ValueError(f"r has two rows for {r.index[np.bincount(key)[key].argmax()]!r}.")
+    else:
+        key = locate(r.index, states, "state in r", strict)[:, None] * A
+        if values.shape[1] == 1 and (r.ndim == 1 or A == 1):
+            key, values = key + np.arange(A), np.repeat(values, A, axis=0)
+        elif A > 1:
+            key, values = key + locate(r.columns, actions, "action in r"), values.reshape(-1, 1)
+    columns = np.zeros(1, int)
+    if values.shape[1] > 1:
+        columns = locate(r.columns, states, "next state in r", strict)
+    rewards = np.full((S * A, S if columns.size > 1 else 1), np.nan)
+    rewards[~needed] = 0
+    rewards[np.ix_(key.ravel(), columns)] = values
+    rewards[~needed[:, None] & np.isnan(rewards)] = 0  # as a pivot leaves an infeasible pair
+    if (missing := np.setdiff1d(np.flatnonzero(needed), key)).size:
+        state, action = divmod(missing[0], A)
+        raise ValueError(f"r has no entry for state {states[state]!r}, action {actions[action]!r}.")
+    return rewards
+
+
+def locate(axis: Any, labels: Labels, kind: str, strict: bool = False) -> Array:
+    """The position among `labels` of each entry of a pandas axis."""
+    if is_default(axis) and len(axis) == len(labels) and not strict:
+        if _is_shuffled_range(labels):
+            raise ValueError(
+                f"The {kind} is numbered 0, 1, 2, ..., which may be positions or the labels "
+                f"{listing(labels)}. Name the axis with rename_axis if they are labels; "
+                "otherwise pass .to_numpy()."
+            )
+        return np.arange(len(labels))
+    try:
+        return labels.positions(_cells(axis), kind)
+    except ValueError as error:
+        raise ValueError(f"{error} To go by position, pass .to_numpy().") from None
+
+
+def _split_pairs(index: Any, states: Labels, name: str) -> tuple[list[Any], list[Any]]:
+    """The state and the action in each entry of a two-level index, whichever comes first."""
+    levels = [_cells(index.get_level_values(level)) for level in range(2)]
+    names = [spelling.column_name(level_name) for level_name in index.names]
+    holds_states = [names[i] == "state" or names[1 - i] == "action" for i in range(2)]
+    if not any(holds_states):
+        holds_states = [not _shares_none(cells, states) for cells in levels]
+    if holds_states[0] == holds_states[1]:
+        raise ValueError(
+            f"{name} has two levels of row labels, and it is not clear which holds the states. "
+            f"Name them, as in {name}.rename_axis(['state', 'action'])."
+        )
+    return (levels[0], levels[1]) if holds_states[0] else (levels[1], levels[0])
+
+
+def _cells(axis: Any) -> list[Any]:
+    return [spelling.label(cell) for cell in axis.tolist()]
+
+
+def _distinct(cells: list[Any]) -> Labels:
+    return as_labels(dict.fromkeys(cells), None, "labels")
+
+
+def _shares_none(cells: list[Any], labels: Labels) -> bool:
+    return not any(map(labels.has, set(cells)))
+
+
+def _is_shuffled_range(labels: Labels) -> bool:
+    """Whether the labels are 0, 1, 2, ... in another order."""
+    meant, positions = [spelling.meaning(label) for label in labels], list(range(len(labels)))
+    return meant != positions and set(meant) == set(positions)

@@ -1,0 +1,63 @@
+"""How rewards add up to a return: the discount, the horizon and what is paid at the end."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..common import checks
+from ..common.checks import Array
+from ..models.assembly import MAX_REWARD
+from ..models.mdp import MDP
+
+MAX_STAGE_VALUES = 10**8
+
+
+class Setting(NamedTuple):
+    """Average reward has no discount and no horizon."""
+
+    gamma: float
+    horizon: int | None
+    terminal: Array  # V at the horizon, by state and in the model's sign; zeros without one
+
+
+def as_setting(mdp: MDP, gamma: Any, horizon: Any, terminal: Any) -> Setting:
+    """Check these arguments of `solve` or `evaluate` against the model."""
+    gamma = checks.fraction(gamma, "gamma", allow_one=True)
+    horizon = mdp.n_stages if horizon is None else checks.count(horizon, "horizon")
+    if horizon is None:
+        if terminal is not None:
+            raise ValueError("terminal is paid at the horizon, so it needs one: pass horizon too.")
+        return Setting(gamma, None, np.zeros(mdp.n_states))
+    if mdp.n_stages and horizon > mdp.n_stages:
+        raise ValueError(
+            f"horizon = {horizon} is past the last stage: the model has {mdp.n_stages} stages. "
+            "To repeat a cycle, list it again in MDP.from_stages."
+        )
+    way_round = "Leave horizon out and pass the time as T, with a stationary policy."
+    if mdp.n_stages:
+        way_round = "Use a shorter horizon, or fewer and longer stages."
+    checks.limit(horizon * mdp.n_states, MAX_STAGE_VALUES, "stage values", way_round)
+    return Setting(gamma, horizon, _as_terminal(mdp, terminal))
+
+
+def _as_terminal(mdp: MDP, terminal: Any) -> Array:
+    values = np.zeros(mdp.n_states)
+    if terminal is None:
+        return values
+    positions = np.arange(mdp.n_states)
+    if hasattr(terminal, "items") and getattr(terminal, "ndim", 1) == 1:
+        positions = mdp.states.positions(terminal.keys(), "terminal state")
+        terminal = [value for _, value in terminal.items()]
+    given = checks.numbers(terminal, "terminal")
+    if given.shape != positions.shape:
+        raise ValueError(
+            f"terminal has shape {given.shape}; give one number for each of the {mdp.n_states} "
+            "states, or a mapping from state label to number."
+        )
+    values[positions] = given
+    if (wrong := np.flatnonzero(~(np.abs(values) <= MAX_REWARD))).size:
+        raise ValueError(
+            f"The terminal {mdp._unit} of state {mdp.states[wrong[0]]!r} is {values[wrong[0]]}; "
+            f"it must be a number of size at most {MAX_REWARD}."
+        )
+    return values + 0.0  # no -0.0
