@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..common.checks import Array, numbers
+from ..common.checks import Array
 from ..common.results import listing
 from . import spelling
+from .grids import is_default
 from .labels import Labels, as_labels
 
 
@@ -28,28 +29,9 @@ class Aligned(NamedTuple):
     in_order: bool  # whether the frame's rows and columns already ran in the model's order
 
 
-def is_pandas(value: Any) -> bool:
-    return hasattr(value, "axes") and hasattr(value, "to_numpy")
-
-
-def is_default(axis: Any) -> bool:
-    """Whether this is the 0, 1, 2, ... that pandas gives to an axis without labels."""
-    unnamed_range = hasattr(axis, "step") and axis.name is None
-    return unnamed_range and (axis.start, axis.step) == (0, 1)
-
-
-def has_labels(value: Any) -> bool:
-    return is_pandas(value) and not all(map(is_default, value.axes))
-
-
 def align_transitions(P: Any, given: Axes, absorbing: list[Any]) -> Aligned:
     """Read a DataFrame with a column for each next state, and a row for each state or pair."""
-    if any(dtype.kind in "OU" for dtype in P.dtypes.iloc[:1]) and is_default(P.index):
-        raise ValueError(
-            f"P has text in its column {P.columns[0]!r}. If that holds the states, read the file "
-            "with index_col=0; if P has a row for each outcome, use from_table."
-        )
-    entries = sparse.coo_array(numbers(P.to_numpy(), "P"))
+    entries = sparse.coo_array(P.to_numpy())
     rows, columns, row_actions = _cells(P.index), _cells(P.columns), None
     if P.index.nlevels == 2 and P.columns.nlevels == 1:
         rows, row_actions = _split_pairs(P.index, Labels(columns), "P")
@@ -136,7 +118,7 @@ def align_rewards(r: Any, states: Labels, actions: Labels, needed: Array, strict
     counts as no labels.
     """
     S, A = len(states), len(actions)
-    values = numbers(r.to_numpy(), "r").reshape(len(r), -1)
+    values = r.to_numpy().reshape(len(r), -1)
     by_pair = r.index.nlevels == 2 and r.index[0] not in states
     if by_pair:
         own_states, own_actions = _split_pairs(r.index, states, "r")

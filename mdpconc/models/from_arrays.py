@@ -9,6 +9,7 @@ from scipy import sparse
 from ..common.checks import Array, limit, numbers
 from . import frames
 from .assembly import MAX_OUTCOMES, Layout, Lines, check_size, end_advice
+from .grids import has_labels, is_pandas, read_grid
 from .labels import as_labels
 
 MAX_DENSE_ENTRIES = 4 * 10**8
@@ -25,11 +26,11 @@ def read_arrays(
     absorbing: list[Any],
 ) -> tuple[Layout, Lines]:
     """The labels, and the lines of the feasible pairs in order of their keys."""
-    labelled = frames.has_labels(P) and P.ndim == 2 and P.size > 0
+    labelled = has_labels(P) and P.ndim == 2
     if labelled:
-        aligned = frames.align_transitions(P, _axes(states, actions), absorbing)
+        aligned = frames.align_transitions(read_grid(P, "P"), _axes(states, actions), absorbing)
         P, states, actions, listed, in_order = aligned
-        if not in_order and not frames.is_pandas(r):
+        if not in_order and not is_pandas(r):
             raise ValueError(
                 "r has no labels, and P does not list the states in one order: its rows, its "
                 "columns and states= must agree. Give r as a Series or DataFrame, by state."
@@ -37,8 +38,9 @@ def read_arrays(
     P = _as_matrix(P)
     S = P.shape[1]
     A = P.shape[0] // S
-    by_label = frames.is_pandas(r) and r.size > 0
+    by_label = is_pandas(r)
     if by_label:
+        r = read_grid(r, "r")
         states, actions = frames.labels_from_rewards(r, _axes(states, actions), S, A)
     layout = Layout(as_labels(states, S, "states"), as_labels(actions, A, "actions"), minimize)
     ends = layout.states.positions(absorbing, "absorbing state", repeats=True)
@@ -46,7 +48,10 @@ def read_arrays(
     needed.reshape(S, A)[ends] = False
     if by_label:
         r = frames.align_rewards(r, layout.states, layout.actions, needed, strict=labelled)
-        r = r[:, 0] if r.shape[1] == 1 else r
+        if r.shape[1] == 1:
+            r = r[:, 0]
+        else:  # a move that cannot happen needs no reward
+            r[np.isnan(r) & (P.toarray() == 0)] = 0
     else:
         r = _as_rewards(r, S, A)
     _check_ends_pay_nothing(layout, r, ends)
@@ -109,7 +114,7 @@ def _as_matrix(P: Any) -> sparse.csr_array:
             f"P must have shape {_SHAPES}, not be a list of matrices. For one sparse matrix "
             "per action, pass scipy.sparse.hstack(list(P)).reshape(-1, S)."
         )
-    if listed and any(map(frames.is_pandas, P[:100])):
+    if listed and any(map(is_pandas, P[:100])):
         raise ValueError(
             "P is a list of pandas objects, whose labels would be lost. For one DataFrame per "
             "action, pass pandas.concat(P, keys=actions, names=['action', 'state'])."
@@ -148,7 +153,7 @@ def _as_rewards(r: Any, S: int, A: int) -> Any:
         if r.shape in ((S * A, S), (S, A, S)):
             return _canonical(r.reshape(S * A, S), "r")
         r = r.toarray() if r.shape in ((S,), (S, A)) else np.broadcast_to(0.0, r.shape)
-    if isinstance(r, list | tuple) and any(map(frames.is_pandas, r[:100])):
+    if isinstance(r, list | tuple) and any(map(is_pandas, r[:100])):
         raise ValueError("r is a list of pandas objects. Join them into one DataFrame, by state.")
     r = numbers(r, "r")
     if r.shape == (S,):

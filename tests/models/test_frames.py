@@ -33,6 +33,8 @@ def test_numbered_rows_meet_a_header_of_text():
     [
         (CHAIN, PAYS, {}),
         (CHAIN, [0, 1], {}),
+        (csv("s, low,high,\nlow,9/10,0.1,\n,,,\nhigh ,1/2,1/2,", index_col=0), PAYS, {}),
+        (CHAIN, csv("s,pay\nhigh,1\n,\nlow,0", index_col=0), {}),
         (CHAIN.iloc[::-1], PAYS, {}),
         (CHAIN, PAYS.iloc[::-1].to_frame("reward"), {}),
         (CHAIN, PAYS, {"states": STATES[::-1]}),
@@ -89,6 +91,9 @@ def test_a_table_of_journeys_names_the_state_with_no_row():
         mc.MDP(P, r)
     model = mc.MDP(P, r, start="start", absorbing=["end"])
     assert mc.solve(model).mean(np.inf) == pytest.approx(10)
+    on_arrival = pd.DataFrame({"middle": {"start": 1, "middle": 2}, "end": {"middle": 7}})
+    model = mc.MDP(P, on_arrival, start="start", absorbing=["end"])
+    assert mc.solve(model).mean(np.inf) == pytest.approx(1 + 2 + 7)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +105,11 @@ def test_a_table_of_journeys_names_the_state_with_no_row():
         (CHAIN.rename(columns={"high": "hihg"}), PAYS, {}, "no row for state 'hihg'"),
         (CHAIN.set_axis(["low", "low"]), PAYS, {}, "two rows for 'low'"),
         (CHAIN.set_axis(["low", "low"], axis=1), PAYS, {}, "'low' is named twice"),
-        (CHAIN.reset_index(), PAYS, {}, "index_col=0"),
+        (CHAIN.reset_index(), PAYS, {}, "column index of P, 'low' is not a number.*index_col="),
+        (csv("s;low;high\nlow;1;0", index_col=0), PAYS, {}, "'s;low;high'.*sep="),
+        (csv("s,low\nlow,100%", index_col=0), PAYS, {}, "row low, column low .*0.25 for 25%"),
+        (csv("s,low\nNA,1", index_col=0), PAYS, {}, "row at position 0 of P has no label"),
+        (CHAIN, pd.Series({"low": "0", "high": "1.500"}), {}, "'1.500'.*thousands="),
         (CHAIN.where(CHAIN > 0.1), PAYS, {}, "state 'low', action 0 is nan"),
         (CHAIN, PAYS.rename({"high": "top"}), {}, "Unknown state in r 'top'"),
         (CHAIN, PAYS.drop("high"), {}, "no entry for state 'high'"),
