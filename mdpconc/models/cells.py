@@ -105,16 +105,20 @@ def read_labels(rows: pd.DataFrame, *names: str) -> tuple[list[Hashable], list[A
 
 def read_stages(rows: pd.DataFrame) -> tuple[list[Hashable], Array]:
     """The stages in increasing order, which must be evenly spaced, and each row's position."""
+    import pandas as pd
+
     column = rows["stage"]
     refuse(rows, column.isna().to_numpy(), "stage", "")
     ordered = getattr(column.dtype, "ordered", False)
     if ordered:
         times = column.cat.codes.to_numpy(float)
+    elif pd.api.types.infer_dtype(column) == "date":
+        times = pd.to_datetime(column).astype("int64").to_numpy(float)
     elif hasattr(column, "dt"):  # dates, periods or durations
         times = column.astype("int64").to_numpy(float)
     else:
         times = _as_floats(column, spelling.number)
-        advice = "Number the stages, or store them as dates or as an ordered Categorical."
+        advice = "Number the stages, read dates with parse_dates=, or use an ordered Categorical."
         refuse(rows, ~np.isfinite(times), "stage", f"has no place in an order. {advice}")
     times, first, stage = np.unique(times, return_index=True, return_inverse=True)
     names = [spelling.label(cell) for cell in column.iloc[first].tolist()]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..common.checks import Array
-from ..common.results import listing
+from ..common.results import brief, listing
 from . import spelling
 from .grids import is_default
 from .labels import Labels, as_labels
@@ -32,18 +32,8 @@ class Aligned(NamedTuple):
 def align_transitions(P: Any, given: Axes, absorbing: list[Any]) -> Aligned:
     """Read a DataFrame with a column for each next state, and a row for each state or pair."""
     entries = sparse.coo_array(P.to_numpy())
-    rows, columns, row_actions = _cells(P.index), _cells(P.columns), None
-    if P.index.nlevels == 2 and P.columns.nlevels == 1:
-        rows, row_actions = _split_pairs(P.index, Labels(columns), "P")
-    elif is_default(P.index) and _shares_none(rows, Labels(columns)) and len(P) % len(columns) == 0:
-        n_actions = len(P) // len(columns)  # a header alone: the rows run as in an array
-        rows = [state for state in columns for _ in range(n_actions)]
-        row_actions = list(given.actions or range(n_actions)) * len(columns)
-        if len(row_actions) != len(rows):
-            raise ValueError(f"P has {n_actions} rows for each state; actions must list as many.")
-    elif is_default(P.columns) and _shares_none(columns, Labels(rows)) and len(P) == len(columns):
-        columns = rows
-
+    _check_filled(P)
+    rows, row_actions, columns = _read_axes(P, given.actions, absorbing)
     states = given.states or _states_of(rows, columns)
     actions = given.actions or (_distinct(row_actions) if row_actions else None)
     key = states.positions(rows, "row of P", repeats=True)
@@ -64,6 +54,44 @@ def align_transitions(P: Any, given: Axes, absorbing: list[Any]) -> Aligned:
     first_seen = list(dict.fromkeys((key // n_actions).tolist()))
     in_order = bool((np.diff(first_seen) > 0).all() and (np.diff(next_state) > 0).all())
     return Aligned(matrix, states, actions, counts > 0, in_order)
+
+
+def _check_filled(P: Any) -> None:
+    """A wholly empty row is left for `r` to forbid."""
+    empty = np.isnan(P.to_numpy())
+    if (partly := empty.any(axis=1) & ~empty.all(axis=1)).any():
+        row = partly.argmax()
+        raise ValueError(
+            f"P is empty in row {brief(P.index[row])}, column "
+            f"{brief(P.columns[empty[row].argmax()])}. If that means 0, pass P.fillna(0)."
+        )
+
+
+def _read_axes(
+    P: Any, actions: Labels | None, absorbing: list[Any]
+) -> tuple[list[Any], list[Any], list[Any]]:
+    """The state of each row, its action if there are any, and the next state of each column."""
+    rows, columns = _cells(P.index), _cells(P.columns)
+    if P.index.nlevels == 2 and P.columns.nlevels == 1:
+        return *_split_pairs(P.index, Labels(columns), "P"), columns
+    if is_default(P.columns) and len(rows) == len(columns) and _shares_none(columns, Labels(rows)):
+        return rows, [], rows
+    if not is_default(P.index) or _is_shuffled_range(Labels(columns)):
+        return rows, [], columns
+    numbered = [spelling.meaning(state) for state in columns] == list(range(len(columns)))
+    n_actions, left_over = divmod(len(rows), len(columns))
+    if not left_over and (numbered or _shares_none(rows, Labels(columns))):
+        # A header alone: the rows run as in an array.
+        actions = as_labels(actions, n_actions, "actions")
+        states = [state for state in columns for _ in actions]
+        return states, list(actions) * len(columns) if n_actions > 1 else [], columns
+    if not absorbing:
+        raise ValueError(
+            f"The rows of P are numbered {listing(rows)}, but its columns are {listing(columns)}. "
+            "If the rows run as the columns do, pass P.set_axis(P.columns). If the numbers are "
+            "their labels, name the states that have no row with absorbing=."
+        )
+    return rows, [], columns
 
 
 def _states_of(rows: list[Any], columns: list[Any]) -> Labels:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from ..common import checks
 from ..common.checks import Array
-from ..common.compiled import index, kernel
 from ..common.results import Result, brief, listing, read_only
 from ..models.mdp import MDP
 from .chain import Chain, chain_of
@@ -19,6 +18,7 @@ from .moments import moments
 from .poisson import Equation
 from .rules import as_policy, layers_of
 from .setting import Setting, as_setting
+from .values import chain_values, fold_level
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -283,27 +283,9 @@ def evaluate(
     return ev
 
 
-def chain_values(chain: Chain, horizon: int | None) -> tuple[Array, Array]:
-    """The gains and the values of a chain, by its own states."""
-    table = chain.table
-    if horizon:
-        values = _backward(*table.moves, table.mean_reward, chain.rows, chain.gamma, horizon)
-        return np.zeros(chain.n_states), values
-    equation = Equation(table, chain.gamma)
-    gains, values = equation.solve(table.mean_reward)
-    return _fold_level(chain.gamma, gains, equation.anchored(values))
-
-
-def _fold_level(gamma: float, gains: Array, values: Array) -> tuple[Array, Array]:
-    """With a discount, the level that `Equation` splits off belongs to the values."""
-    if gamma < 1:
-        gains, values = np.zeros(gains.size), values + gains / (1 - gamma)
-    return gains + 0.0, values + 0.0  # no -0.0
-
-
 def stationary(mdp: MDP, policy: Array, gamma: float, gains: Array, values: Array) -> Evaluation:
     """The evaluation for a solution of `Equation`."""
-    gains, values = _fold_level(gamma, gains, values)
+    gains, values = fold_level(gamma, gains, values)
     return Evaluation(mdp, policy, gamma, None, values, gains)
 
 
@@ -322,27 +304,3 @@ def check_evaluation(ev: Any) -> None:
         raise ValueError(
             f"ev must be an Evaluation, not {type(ev).__name__}; call solve or evaluate first."
         )
-
-
-@kernel
-def _backward(
-    offsets: Array,
-    probability: Array,
-    next_state: Array,
-    mean_reward: Array,
-    rows: Array,
-    gamma: float,
-    horizon: int,
-) -> Array:
-    values = np.zeros((horizon + 1, rows.shape[1]))
-    for t in range(horizon - 1, -1, -1):
-        later = values[t + 1]
-        for s in range(rows.shape[1]):
-            row = rows[min(t, len(rows) - 1), s]
-            if offsets[row] == offsets[row + 1]:  # the start cannot reach this state by then
-                continue
-            anchor, expected = later[next_state[offsets[row]]], 0.0
-            for k in range(index(offsets[row]), index(offsets[row + 1])):
-                expected += probability[k] * (later[index(next_state[k])] - anchor)
-            values[t, s] = mean_reward[row] + gamma * (anchor + expected)
-    return values

@@ -54,6 +54,12 @@ def test_every_way_to_label_a_chain(P, r, options):
     assert mc.solve(model).gain == pytest.approx(1 / 6)
 
 
+@pytest.mark.parametrize("header", ["0,1", "low,high"])
+def test_under_a_header_alone_the_rows_run_as_in_an_array(header):
+    model = mc.MDP(csv(f"{header}\n1,0\n0,1\n1,0\n1,0"), [0, 1])
+    assert model.n_actions == 2 and mc.solve(model).gain == pytest.approx(0.5)
+
+
 def test_rows_may_be_by_action_and_state_in_either_order():
     for P in (BY_ACTION, BY_ACTION.swaplevel(), BY_ACTION.drop(("hold", "high"))):
         model = mc.MDP(P, [0, 1])
@@ -110,7 +116,8 @@ def test_a_table_of_journeys_names_the_state_with_no_row():
         (csv("s,low\nlow,100%", index_col=0), PAYS, {}, "row low, column low .*0.25 for 25%"),
         (csv("s,low\nNA,1", index_col=0), PAYS, {}, "row at position 0 of P has no label"),
         (CHAIN, pd.Series({"low": "0", "high": "1.500"}), {}, "'1.500'.*thousands="),
-        (CHAIN.where(CHAIN > 0.1), PAYS, {}, "state 'low', action 0 is nan"),
+        (CHAIN.where(CHAIN > 0.1), PAYS, {}, "row low, column high.*fillna"),
+        (csv("1,2\n.9,.1\n.5,.5"), [0, 1], {}, "numbered 0, 1, but its columns are 1, 2.*set_axis"),
         (CHAIN, PAYS.rename({"high": "top"}), {}, "Unknown state in r 'top'"),
         (CHAIN, PAYS.drop("high"), {}, "no entry for state 'high'"),
         (CHAIN, pd.Series([0, 1]), {}, "Unknown state in r 0.*to_numpy"),

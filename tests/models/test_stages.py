@@ -81,6 +81,7 @@ def test_stages_come_in_a_list(models):
         [2020, 2025, 2030],
         [25, 25.083, 25.167],
         pd.date_range("2025-01-01", periods=3, freq="MS"),
+        pd.date_range("2025-01-30", periods=3).date,
         pd.period_range("2025-12", periods=3, freq="M"),
         pd.Categorical(["Jan", "Feb", "Mar"], ["Jan", "Feb", "Mar"], ordered=True),
     ],
