@@ -116,8 +116,7 @@ class PosteriorSampling:
         policy, length = history.feasible.argmax(axis=1), 1
         while True:
             posterior(self.prior, history.transitions, history.rewards, shapes, doubled)
-            if not solve_sample(rng.standard_gamma(shapes), history.feasible, policy):
-                raise PrecisionError(f"A sampled model could not be solved at t = {history.t}.")
+            policy = solve_sample(rng.standard_gamma(shapes), history.feasible, policy)
             begin = history.t
             if doubled[history.state, policy[history.state]]:
                 yield Episode(policy, length + 1, doubled)

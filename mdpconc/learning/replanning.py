@@ -5,10 +5,13 @@ It runs thousands of times a path, where `solve` would spend most of its time se
 
 import numpy as np
 
-from ..common.checks import Array
+from ..common.checks import Array, PrecisionError
 from ..common.compiled import exact_kernel
+from ..common.results import read_only
+from ..planning.policy_iteration import Assessment, policy_iteration
 
 _TIE = 1e-9  # rounding, which differs with the unit of reward, must not choose between actions
+_ROUNDING = 1e-14  # of a value, for each state
 _DISCOUNT = 1 - 1e-9
 
 
@@ -24,7 +27,7 @@ def extended_value_iteration(
         for s in range(S):
             best = -np.inf
             for a in range(A):
-                worth[a] = reward[s, a] + _hope(P[s, a], radius[s, a], values, order)
+                worth[a] = reward[s, a] + _optimistic_mean(P[s, a], radius[s, a], values, order)
                 best = max(best, worth[a])
             choice = -1
             for a in range(A):
@@ -45,7 +48,7 @@ def extended_value_iteration(
 
 
 @exact_kernel
-def _hope(law: Array, radius: float, values: Array, order: Array) -> float:
+def _optimistic_mean(law: Array, radius: float, values: Array, order: Array) -> float:
     """The largest mean of `values` within `radius` of `law`: move the worst mass to the top."""
     top, shortfall, movable = values[order[-1]], 0.0, radius / 2
     for s in order:
@@ -70,63 +73,26 @@ def posterior(
             doubled[s, a] = 2 * n
 
 
-@exact_kernel
-def solve_sample(draws: Array, feasible: Array, policy: Array) -> bool:
-    """Improve `policy` until it is optimal, and say whether it got there.
+def solve_sample(draws: Array, feasible: Array, policy: Array) -> Array:
+    """The optimal policy of a drawn model, found from `policy`.
 
     ``draws[s, a]`` holds S weights of next states, then the odds ``x : y`` whose chance is the
-    mean reward. It is overwritten.
+    mean reward.
     """
     S, A = feasible.shape
-    for s in range(S):
-        for a in range(A):
-            total = 0.0
-            for z in range(S):
-                total += draws[s, a, z]
-            for z in range(S):
-                draws[s, a, z] = _DISCOUNT * (draws[s, a, z] / total)
-            draws[s, a, S] /= draws[s, a, S] + draws[s, a, S + 1]
-    system, values = np.zeros((S, S + 1)), np.zeros(S)
-    for _ in range(100 + 10 * S):
-        # Values are measured from the first state's, whose column goes to the gain instead.
-        for s in range(S):
-            for z in range(S):
-                system[s, z] = (s == z) - draws[s, policy[s], z] if z else 1.0
-            system[s, S] = draws[s, policy[s], S]
-        _eliminate(system, values)
-        gain, values[0], slack, settled = values[0], 0.0, _TIE, True
-        for s in range(S):
-            slack = max(slack, 1e-14 * S * abs(values[s]))
-        for s in range(S):
-            best = gain + values[s]
-            for a in range(A):
-                worth = draws[s, a, S]
-                for z in range(S):
-                    worth += draws[s, a, z] * values[z]
-                if feasible[s, a] and not worth <= best + slack:  # so NaN never settles
-                    best, policy[s], settled = worth, a, False
-        if settled:
-            return True
-    return False
+    draws, first_pair = draws.reshape(S * A, S + 2), read_only(np.arange(0, S * A + 1, A))
+    rewards = np.where(feasible.ravel(), draws[:, S] / (draws[:, S] + draws[:, S + 1]), -np.inf)
+    # Row (s, a) of V(s) - gamma E V(next) + gain. Values are measured from the first state's,
+    # whose column goes to the gain instead.
+    system = draws[:, :S] * (-_DISCOUNT / draws[:, :S].sum(axis=1, keepdims=True))
+    system += np.eye(S).repeat(A, axis=0)
+    system[:, 0] = 1
 
+    def assess(choice: Array, _: Assessment | None = None) -> Assessment:
+        unknowns = np.linalg.solve(system[choice], rewards[choice])
+        margin = _TIE + _ROUNDING * S * np.abs(unknowns).max()
+        if not margin < np.inf:
+            raise PrecisionError("A sampled model could not be solved.")
+        return Assessment(choice, rewards - system @ unknowns, np.full(S * A, margin))
 
-@exact_kernel
-def _eliminate(system: Array, solution: Array) -> None:
-    """Solve ``[matrix | right side]`` with partial pivoting. LAPACK's rounding varies by CPU."""
-    n = solution.size
-    for k in range(n):
-        pivot = k
-        for i in range(k + 1, n):
-            if abs(system[i, k]) > abs(system[pivot, k]):
-                pivot = i
-        for j in range(k, n + 1):
-            system[k, j], system[pivot, j] = system[pivot, j], system[k, j]
-        for i in range(k + 1, n):
-            factor = system[i, k] / system[k, k]
-            for j in range(np.uint64(k), np.uint64(n + 1)):
-                system[i, j] -= factor * system[k, j]
-    for k in range(n - 1, -1, -1):
-        total = system[k, n]
-        for j in range(k + 1, n):
-            total -= system[k, j] * solution[j]
-        solution[k] = total / system[k, k]
+    return policy_iteration(first_pair, assess(first_pair[:-1] + policy), assess).choice % A

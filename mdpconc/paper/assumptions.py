@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..common.results import brief
+from ..planning.policy_iteration import small_size
 from ..policies.evaluation import Evaluation, check_evaluation
 from ..policies.linear_algebra import apply
 
@@ -12,6 +13,9 @@ _HOW = {
     DISCOUNTED: "gamma below 1 and no horizon",
     FINITE: "a horizon and no gamma",
 }
+
+# An action ties with the policy's if it leads by less than these, relative to their sizes.
+_REWARD_TIE, _VALUE_TIE = 1e-9, 1e-12
 
 
 def setting_of(ev: Evaluation) -> str:
@@ -24,7 +28,10 @@ def setting_of(ev: Evaluation) -> str:
 
 
 def require(ev: Evaluation, setting: str, *, greedy: bool = False) -> None:
-    if (found := setting_of(ev)) != setting:
+    found = setting_of(ev)
+    if ev.mdp.n_stages and setting != FINITE:
+        raise ValueError(f"This result is for {setting}, and needs an unchanging model.")
+    if found != setting:
         raise ValueError(
             f"This result is for {setting}, not {found}: solve or evaluate with {_HOW[setting]}."
         )
@@ -45,15 +52,20 @@ def require_one_gain(ev: Evaluation, need: str, way_round: str) -> None:
 
 
 def _require_greedy(ev: Evaluation) -> None:
-    mdp, table = ev.mdp, ev.mdp._outcomes
-    owner, steps = mdp._pair_state, ev._all_increments
-    spread = steps.highest_reward.max() - steps.lowest_reward.min()
-    for stage, (now, later) in enumerate(
-        zip(np.atleast_2d(ev.values), ev._later_values, strict=False)
-    ):
-        worth = apply(table, table.mean_reward, ev.gamma, later)
-        lead = mdp._sign * (worth - (now + ev.gains)[owner])
-        if lead.max() > 1e-9 * (spread + np.ptp(now)) + 1e-13 * np.abs(now + ev.gains).max():
+    """Each action is judged on the scale of its own figures, which no outlier elsewhere sets."""
+    unit = small_size(ev.mdp._outcomes.mean_reward)
+    if ev.horizon:
+        followed = ev.values[:-1]
+    else:  # not values + gains, which differ from this by the solver's residual
+        table = ev._chain.table
+        followed = apply(table, table.mean_reward, ev.gamma, ev.values)[None]
+    for stage, (own, later) in enumerate(zip(followed, ev._later_values, strict=True)):
+        mdp = ev.mdp._at(stage)
+        table, owner = mdp._outcomes, mdp._pair_state
+        lead = mdp._sign * (apply(table, table.mean_reward, ev.gamma, later) - own[owner])
+        of_rewards = _REWARD_TIE * (np.abs(table.mean_reward) + np.abs(ev.gains)[owner] + unit)
+        lead[lead <= apply(table, of_rewards, _VALUE_TIE, np.abs(later))] = 0
+        if lead.any():
             when = f" at stage {stage}" if ev.horizon else ""
             raise ValueError(
                 "This result needs an optimal policy, greedy for its own values, but "
@@ -61,11 +73,16 @@ def _require_greedy(ev: Evaluation) -> None:
             )
 
 
+def _problem(ev: Evaluation) -> tuple:
+    """The arrays that say what is being optimised."""
+    mdp, table = ev.mdp, ev.mdp._outcomes
+    return mdp._schedule, mdp._keys, *table.moves, table.reward, ev._setting.terminal
+
+
 def require_two_optimal(ev_a: Evaluation, ev_b: Evaluation, setting: str) -> None:
     for ev in (ev_a, ev_b):
         require(ev, setting, greedy=True)
-    a, b = ((ev.mdp._keys, *ev.mdp._outcomes.moves, ev.mdp._outcomes.reward) for ev in (ev_a, ev_b))
-    if not all(map(np.array_equal, a, b)):
+    if not all(map(np.array_equal, _problem(ev_a), _problem(ev_b))):
         raise ValueError("This result compares two optimal policies of the same model.")
     start_a, start_b = ev_a.mdp.start, ev_b.mdp.start
     if setting != AVERAGE and np.count_nonzero(start_a + start_b) > 1:

@@ -1,21 +1,38 @@
-"""Expected travel times between states."""
+"""Expected travel times between states.
+
+The diameter needs the slowest trip to every target. Two cheap upper bounds rule most targets out,
+and policy iteration solves the few that are left.
+"""
 
 import numpy as np
 
 from ..common.checks import Array, PrecisionError, limit
-from ..common.compiled import exact_kernel, index, kernel
+from ..common.compiled import exact_kernel
 from ..common.threads import in_slices
 from ..models.mdp import MDP
 from ..models.outcomes import Outcomes
+from ..policies.elimination import Elimination, find_order
 from ..policies.evaluation import check_model
-from ..policies.linear_algebra import Resolvent, apply
-from ..policies.poisson import recurrent_classes
-from .classify import all_moves
-from .policy_iteration import improve
+from ..policies.expansions import advantages
+from ..policies.graph import recurrent_classes
+from ..policies.linear_algebra import UNDISCOUNTED, apply, resolvent
+from .bellman import Memory, Model, backup
+from .policy_iteration import Assessment, policy_iteration
+from .problem import Problem
 
 MAX_STATES = 5000
 _WAY_ROUND = "Use Evaluation.span, which is the smaller constant and has no such limit."
 _TOO_LONG = "The travel times are too long for double precision."
+
+_ACCURACY = 1e-9  # relative
+_RESIDUAL = 1e-7  # in steps, for each step; it bounds the relative error of a time
+_ROUNDING = 1e-15  # of a figure between 0 and 1
+_LONGEST_TIME = 1e45  # past it, a step saved is lost even in an expansion
+
+# These affect only speed.
+_MOST_SWEEPS = 200
+_SWEEPS_TO_ARRIVE = 12  # a model in which some state is further than this mixes too slowly
+_OUTCOMES_PER_BATCH = 300_000
 
 
 def diameter(mdp: MDP) -> float:
@@ -31,51 +48,94 @@ def diameter(mdp: MDP) -> float:
     14.72
     """
     check_model(mdp)
-    moves, n = all_moves(mdp), mdp.n_states
-    if recurrent_classes(moves).any():
+    problem, n = Problem.of(mdp), mdp.n_states
+    if recurrent_classes(problem.all_moves).any():
         return np.inf
     limit(n, MAX_STATES, "target states", _WAY_ROUND)
-    table = mdp._outcomes
-    lower, upper = np.zeros(n), np.full(n, np.inf)
-    in_slices(_bracket, n, n * table.size, mdp._first_pair, *table.moves, lower, upper)
-    longest, into = lower.max(), moves.matrix().T.tocsr()
-    for target in np.argsort(-upper, kind="stable"):
-        if upper[target] > longest * (1 + 1e-12):
-            choice = _head_for(target, into.indptr, into.indices, mdp._first_pair, *table.moves)
-            longest = max(longest, _slowest_trip(mdp, target, choice, longest))
+    steps = Problem(problem.first_pair, problem.table, np.full(problem.rewards.size, -1.0))
+    model = Model.of(mdp, np.zeros(problem.rewards.size), 1.0)
+    batch = max(2, _OUTCOMES_PER_BATCH // problem.table.size)
+    longest = 0.0
+    for targets in np.split(np.arange(n), np.arange(batch, n, batch)):
+        lower, upper = bounds = np.zeros((2, targets.size))
+        in_slices(
+            _bracket,
+            targets.size,
+            targets.size * problem.table.size,
+            model,
+            targets,
+            longest,
+            bounds,
+        )
+        longest = max(longest, lower.max())
+        if (unsettled := upper > longest * (1 + _ACCURACY)).any():
+            longest = _slowest_trip(steps, targets[unsettled], longest)
     return float(longest)
 
 
-def _slowest_trip(mdp: MDP, target: int, choice: Array, good_enough: float) -> float:
-    """Policy iteration towards one target, dropped once it cannot set the diameter."""
-    table, n = mdp._outcomes, mdp.n_states
-    model = mdp._first_pair, *table.moves, np.zeros(table.n_rows), 1.0, np.zeros(n)
-    for _ in range(100 + 10 * n):
-        time, at_target = hitting_times(table.take(choice), target), choice[target]
-        if time.max() <= good_enough:
-            return good_enough
-        before = choice.copy()
-        improve(*model, -time, 1e-13 * time.max(), choice)
-        choice[target] = at_target
-        if np.array_equal(choice, before):
-            if time.max() > 1e11 and table.n_rows > n:  # a step saved would be lost in rounding
-                break
-            return time.max()
-    raise PrecisionError(_TOO_LONG)
+def _slowest_trip(steps: Problem, targets: Array, longest: float) -> float:
+    """The slowest trip to any of these targets, or `longest` if that is slower."""
+    from scipy.sparse.csgraph import dijkstra
+
+    hops = dijkstra(steps.all_moves.matrix().T, indices=targets, unweighted=True)
+    choices = steps.approaches(hops)
+    upper = _direct_times(steps.table, choices, targets)
+    for k in np.argsort(-upper, kind="stable"):
+        if upper[k] > longest * (1 + _ACCURACY):
+            longest = max(longest, _fastest_times(steps, targets[k], choices[k], longest).max())
+    return longest
 
 
-def hitting_times(table: Outcomes, target: int) -> Array:
-    """The expected time to `target` in a chain that surely gets there."""
-    ones, at_target = np.ones(table.n_rows), np.arange(table.n_rows) == target
-    resolvent = Resolvent(table, 1.0, at_target)
-    time = resolvent.solve(ones)
-    if not np.isfinite(time).all():
+def _direct_times(table: Outcomes, choices: Array, targets: Array) -> Array:
+    """The slowest trip of each choice to its target, from one chain that holds them side by side.
+
+    Where that chain is too costly to eliminate, or overflows, the answer is inf.
+    """
+    n = choices.shape[1]
+    chain = table.take(choices.ravel())
+    first_state = np.arange(0, choices.size, n, dtype=np.int32)
+    shifted = chain.next_state + np.repeat(first_state, np.diff(chain.offsets[::n]))
+    chain = Outcomes(chain.offsets, chain.probability, shifted, chain.reward)
+    pinned = np.bincount(first_state + targets, minlength=choices.size) > 0
+    budget = targets.size * UNDISCOUNTED.in_all / 10
+    order = find_order(chain, pinned, budget, search=False)
+    if order.work > budget:
+        return np.full(targets.size, np.inf)
+    times = Elimination(chain, 1.0, pinned, order).solve(1.0 * ~pinned, 1)
+    return np.nan_to_num(times.reshape(-1, n).max(axis=1), nan=np.inf)
+
+
+def _fastest_times(steps: Problem, target: int, choice: Array, good_enough: float) -> Array:
+    """Policy iteration from a choice sure to arrive, dropped once no time passes `good_enough`."""
+    at_target = np.arange(steps.n_states) == target
+    model = steps.first_pair, steps.table.moves, steps.rewards, 1.0, np.zeros(steps.n_states)
+
+    def assess(choice: Array, _: Assessment | None = None) -> Assessment:
+        values = -_hitting_times(steps.table.take(choice), at_target)
+        times = -values[:, 0]
+        noise = np.minimum(_ROUNDING * 100 * times, _ACCURACY)
+        leads, margins = advantages(*model, values, noise)
+        leads -= leads[choice][steps.owner]
+        leads[at_target[steps.owner] | (times.max() <= good_enough)] = 0
+        return Assessment(choice, leads, margins, solution=times)
+
+    times = policy_iteration(steps.first_pair, assess(choice), assess).solution
+    if times.max() > _LONGEST_TIME and steps.rewards.size > steps.n_states:
         raise PrecisionError(_TOO_LONG)
-    # The residual bounds the relative error. Elimination in a band is accurate at any size.
-    residual = apply(table, ones, 1.0, time) - time
-    if not resolvent.narrow and np.abs(residual[~at_target]).max() > 1e-7:
+    return times
+
+
+def _hitting_times(table: Outcomes, at_target: Array) -> Array:
+    """The expected time to the target in a chain that surely gets there, as expansions."""
+    inverse, ones = resolvent(table, 1.0, at_target, UNDISCOUNTED), 1.0 * ~at_target
+    times = inverse.solve(ones, 4)
+    if not np.isfinite(times).all():
         raise PrecisionError(_TOO_LONG)
-    return time
+    if not isinstance(inverse, Elimination):  # which is accurate at any size
+        residual = apply(table, ones, 1.0, times[:, 0].copy()) - times[:, 0]
+        if np.abs(residual[~at_target]).max() > _RESIDUAL:
+            raise PrecisionError(_TOO_LONG)
+    return times
 
 
 def time_to_hub(table: Outcomes) -> float:
@@ -87,81 +147,38 @@ def time_to_hub(table: Outcomes) -> float:
     visits = np.abs(inverse.mean(axis=0)) + 1e-300
     longest = np.maximum((inverse.diagonal() - inverse.min(axis=0)) / visits, 1 / visits - 1)
     longest[recurrent_classes(table) < 0] = np.inf
-    return float(hitting_times(table, longest.argmin()).max())
-
-
-@kernel
-def _bracket(
-    begin: int,
-    end: int,
-    first_pair: Array,
-    offsets: Array,
-    probability: Array,
-    next_state: Array,
-    lower: Array,
-    upper: Array,
-) -> None:
-    """Bound the longest trip to each target, at the speed at which the model mixes.
-
-    If h is 0 at the target, and the best action lowers it by between a > 0 and b a step on
-    average, the trip from s takes between h(s) / b and h(s) / a steps.
-    """
-    n = first_pair.size - 1
-    h, after = np.empty(n), np.empty(n)
-    longest = 0.0
-    for target in range(begin, end):
-        h[:] = 1.0
-        for sweep in range(200):
-            h[target], least, most, top = 0.0, np.inf, 1e-300, 0.0
-            for s in range(n):
-                best = 1.0
-                for pair in range(index(first_pair[s]), index(first_pair[s + 1])):
-                    expected = 0.0
-                    for k in range(index(offsets[pair]), index(offsets[pair + index(1)])):
-                        expected += probability[k] * h[index(next_state[k])]
-                    best = min(best, expected)
-                after[s] = best
-                if s != target:
-                    least, most, top = (
-                        min(least, h[s] - best),
-                        max(most, h[s] - best),
-                        max(top, best),
-                    )
-            lower[target] = 1 / (most + 1e-15) if n > 1 else 0.0
-            upper[target] = 1 / (least - 1e-15) if least > 1e-15 else np.inf
-            longest = max(longest, lower[target])
-            if upper[target] <= longest * (1 + 1e-9) or (sweep >= 12 and least <= 1e-15):
-                break
-            for s in range(n):
-                h[s] = after[s] + (1 - top)
+    return float(_hitting_times(table, np.arange(n) == longest.argmin()).max())
 
 
 @exact_kernel
-def _head_for(
-    target: int,
-    into_offsets: Array,
-    into: Array,
-    first_pair: Array,
-    offsets: Array,
-    probability: Array,
-    next_state: Array,
-) -> Array:
-    """A policy sure to arrive: of the actions that can get a hop closer, the best on average."""
-    n = first_pair.size - 1
-    hops, queue, choice = np.full(n, -1), np.full(n, target), first_pair[:-1].copy()
-    hops[target], size = 0, 1
-    for i in range(n):
-        for s in into[into_offsets[queue[i]] : into_offsets[queue[i] + 1]]:
-            if hops[s] < 0:
-                hops[s], queue[size] = hops[queue[i]] + 1, s
-                size += 1
-    for s in range(n):
-        best = np.inf
-        for pair in range(first_pair[s], first_pair[s + 1]):
-            expected, closest = 0.0, n
-            for k in range(offsets[pair], offsets[pair + 1]):
-                expected += probability[k] * hops[next_state[k]]
-                closest = min(closest, hops[next_state[k]])
-            if closest < hops[s] and expected < best:
-                best, choice[s] = expected, pair
-    return choice
+def _bracket(
+    begin: int, end: int, model: Model, targets: Array, longest: float, bounds: Array
+) -> None:
+    """Bound the slowest trip to each target from both sides, at the speed at which the model mixes.
+
+    Let h rise to 1 at the target from a least value of 0. If the best action raises it by between
+    a > 0 and b a step on average, the slowest trip takes between 1 / b and 1 / a steps.
+    """
+    n = model.first_pair.size - 1
+    h, after, rule = np.empty(n), np.empty(n), np.empty(n, np.int32)
+    memory = Memory(np.zeros(n, np.int64), np.zeros(n))
+    for k in range(begin, end):
+        target, lowest = targets[k], 0.0
+        after[:] = 0.0
+        for sweep in range(_MOST_SWEEPS):
+            for s in range(n):
+                h[s] = after[s] - lowest
+            h[target] = 1.0
+            backup(0, n, model, memory, np.inf, 0.0, (h, after, rule))
+            least, most, lowest = np.inf, -np.inf, np.inf
+            for s in range(n):
+                if s != target:
+                    least, most = min(least, after[s] - h[s]), max(most, after[s] - h[s])
+                    lowest = min(lowest, after[s])
+            lower = 1 / (most + _ROUNDING) if n > 1 else 0.0
+            upper = 1 / (least - _ROUNDING) if least > _ROUNDING else np.inf
+            bounds[0, k], bounds[1, k], longest = lower, upper, max(longest, lower)
+            if upper <= longest * (1 + _ACCURACY):
+                break
+            if sweep >= _SWEEPS_TO_ARRIVE and upper == np.inf:
+                break

@@ -1,67 +1,188 @@
-"""The improvement step of policy iteration, for rewards that are to be maximised."""
+"""Policy iteration: evaluate a policy, switch each state to its best action, and repeat."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..common.checks import Array
-from ..common.compiled import EPS, exact_kernel, index
+from ..common.checks import TOO_SLOW, Array, PrecisionError
+from ..policies.expansions import advantages, rounded
+from ..policies.poisson import Equation
+from .problem import Problem, best_pairs
+
+# A lead is *clear* if it passes the error of its own sum, and also one of these two.
+_OF_VALUE = 1e-13  # relative to the state's value: more than the values' error can explain
+_OF_REWARD = 1e-11  # relative to its rewards: too much to lose at every step
+_FAINT_TRIALS = 4  # switches on fainter leads that may pass, in a row, with no rise in value
+
+# Policy iteration seldom needs more than 20 rounds. The limit is a few seconds of work.
+_LEAST_ROUNDS, _MOST_ROUNDS, _MOST_OUTCOMES = 200, 5000, 1e8
+_FIRST_SHORTCUT = 8  # a round; the others come at twice, four times, ... that
+_SLIGHT_DISCOUNTS = 1 - 1e-7, 1 - 1e-11
 
 
-@exact_kernel
-def improve(
+class Assessment(NamedTuple):
+    """A policy, and how each pair compares with the one that it holds in that state."""
+
+    choice: Array
+    leads: Array  # r + gamma E V(next) - gain - V(s)
+    margins: Array  # leads within these of 0 are ties
+    equation: Any = None
+    solution: Any = None
+
+    @property
+    def ties(self) -> Array:
+        return self.leads >= -self.margins
+
+    def improved(self, first_pair: Array) -> Array | None:
+        """The choice after one round, or None if no lead passes its margin."""
+        ahead = self.leads > self.margins
+        if not ahead.any():
+            return None
+        best = best_pairs(first_pair, np.where(ahead, self.leads, -np.inf), self.margins)
+        return np.where(ahead[best], best, self.choice)
+
+
+def policy_iteration(
     first_pair: Array,
-    offsets: Array,
-    probability: Array,
-    next_state: Array,
-    rewards: Array,
-    gamma: float,
-    gains: Array,
-    values: Array,
-    noise: float,
-    choice: Array,
-) -> float:
-    """One step of multichain policy iteration, in place: raise the gain if possible, else value.
+    current: Assessment,
+    assess: Callable[[Array, Assessment], Assessment],
+    max_rounds: int = _MOST_ROUNDS,
+) -> Assessment:
+    """Improve on `current` until it stands. ``assess(choice, current)`` evaluates the next one.
 
-    `noise` is the error to allow in a reward. Returns the largest improvement as a multiple of
-    what rounding could explain, or 0 if the policy stands.
+    In exact arithmetic no policy comes twice. If one does, rounding is choosing between ties.
+    """
+    seen = set()
+    for _ in range(max_rounds):
+        choice = current.improved(first_pair)
+        if choice is None or (fingerprint := hash(choice.tobytes())) in seen:
+            return current
+        seen.add(fingerprint)
+        current = assess(choice, current)
+    raise PrecisionError(
+        f"Policy iteration did not settle in {max_rounds} rounds. "
+        "Use a horizon, or a discount further from 1."
+    )
+
+
+class Planner:
+    """Policy iteration on a problem's evaluation equation. As it stands it needs a discount.
+
+    Without one, a switch can close a new recurrent class. The subclasses in `average` say what to
+    do then, in `repaired`.
     """
 
-    def drift(pair: int, s: int, figures: Array) -> tuple[float, float, float]:
-        """The expected change, the size of what it is computed from, and the chance to move."""
-        change = size = moving = 0.0
-        for k in range(index(offsets[pair]), index(offsets[pair + 1])):
-            there = figures[index(next_state[k])]
-            p = probability[k] if next_state[k] != s else 0.0
-            change, size = change + p * (there - figures[s]), size + p * abs(there)
-            moving += p
-        return change, size + moving * abs(figures[s]), moving
+    def __init__(self, problem: Problem, gamma: float) -> None:
+        self.problem, self.gamma = problem, gamma
+        self.unit = small_size(problem.rewards)
+        self._rounds = 0
 
-    several_gains = False
-    for s in range(choice.size):
-        several_gains |= gains[s] != gains[0]
-    largest = 0.0
-    for s in range(choice.size if several_gains else 0):
-        best = 0.0
-        for pair in range(first_pair[s], first_pair[s + 1]):
-            change, size, moving = drift(pair, s, gains)
-            # Per move, not per step: however rare the move, in the long run it happens.
-            if pair != choice[s] and change > moving * (best + noise) + 16 * EPS * size:
-                best, choice[s], largest = change / moving, pair, np.inf
-    if largest > 0:
-        return largest
-    for s in range(choice.size):
-        held = choice[s]
-        change, held_size, _ = drift(held, s, values)
-        best = rewards[held] + gamma * change
-        for pair in range(first_pair[s], first_pair[s + 1]):
-            if pair == held:
-                continue
-            if several_gains:
-                change, size, moving = drift(pair, s, gains)
-                if change < -moving * noise - 16 * EPS * size:
-                    continue
-            change, size, _ = drift(pair, s, values)
-            lead = rewards[pair] + gamma * change - best
-            tie = noise + 4 * EPS * (size + held_size + 2 * abs(rewards[held]))
-            if lead > tie:
-                best, choice[s], largest = best + lead, pair, max(largest, lead / tie)
-    return largest
+    def optimise(self, choice: Array) -> Assessment:
+        """The best policy, starting from `choice`.
+
+        Undiscounted, a policy on the way can have two almost closed basins, and values too far
+        apart to represent. A slight discount bounds them, and leads past such policies.
+        """
+        start = choice
+        for slight in _SLIGHT_DISCOUNTS if self.gamma == 1 else ():
+            with suppress(PrecisionError):
+                return self.settle(self.assess(choice, start))
+            with suppress(PrecisionError):
+                choice = Planner(self.problem, slight).optimise(choice).choice
+        return self.settle(self.assess(choice, start))
+
+    def settle(self, current: Assessment) -> Assessment:
+        max_rounds = np.clip(_MOST_OUTCOMES // self.problem.table.size, _LEAST_ROUNDS, _MOST_ROUNDS)
+        return policy_iteration(self.problem.first_pair, current, self._next, int(max_rounds))
+
+    def try_faint_leads(self, best: Assessment) -> Assessment:
+        """Switch on leads that may be rounding, and keep the result only if the values rise.
+
+        A lead of 1e-24 a step is worth 1 in all to a run that lasts 1e24 steps.
+        """
+        trial, failures = best, 0
+        for _ in range(_LEAST_ROUNDS):
+            choice = self.sharpened(trial).improved(self.problem.first_pair)
+            if choice is None or failures == _FAINT_TRIALS:
+                return best
+            trial = self.settle(self.assess(choice, trial.choice, trial.equation.visits))
+            failures += 1
+            if self._rises(best, trial).any():
+                best, failures = trial, 0
+        raise PrecisionError(TOO_SLOW)
+
+    def assess(self, choice: Array, previous: Array, visits: Array | None = None) -> Assessment:
+        """Evaluate `choice`, which follows the choice `previous`."""
+        problem = self.problem
+        while True:
+            rewards = problem.rewards[choice]
+            equation = Equation(
+                problem.table.take(choice), self.gamma, rewards if visits is None else visits
+            )
+            if (repaired := self.repaired(choice, previous, equation)) is None:
+                return self.compare(choice, equation, equation.solution(rewards))
+            choice = repaired
+
+    def compare(self, choice: Array, equation: Any, solution: Any, slack: Any = None) -> Assessment:
+        """The lead of every pair, given the solution for `choice`."""
+        problem, (gains, values, noise) = self.problem, solution
+        if slack is None:
+            slack = self.slack(gains, values[:, 0])
+        model = problem.first_pair, problem.table.moves, problem.rewards, self.gamma
+        leads, margins = advantages(*model, gains, values, noise + slack)
+        # The pair in hand leads by 0, except for the residual that a pin takes up.
+        residuals = leads[choice]
+        if (off := np.abs(residuals) > margins[choice]).any():
+            leads -= np.repeat(residuals * off, np.diff(problem.first_pair))
+        return Assessment(choice, leads, margins, equation, solution)
+
+    def sharpened(self, current: Assessment) -> Assessment:
+        """With margins that allow only for the error of each lead's own sum."""
+        return self.compare(current.choice, current.equation, current.solution, slack=0.0)
+
+    def slack(self, gains: Array, values: Array) -> Array:
+        """What a lead must pass in each state, beyond its own error, to be clear."""
+        of_value = _OF_VALUE * (np.abs(values) + self.unit)
+        return np.minimum(of_value, _OF_REWARD * (np.abs(gains) + self.unit))
+
+    def repaired(self, choice: Array, previous: Array, equation: Equation) -> Array | None:
+        """Another choice to evaluate in place of this one, or None if it will do."""
+        return None
+
+    def worth(self, current: Assessment) -> Array:
+        """What is being maximised, in each state."""
+        gains, values, _ = current.solution
+        return rounded(values) + (gains / (1 - self.gamma) if self.gamma < 1 else 0)
+
+    def _rises(self, before: Assessment, after: Assessment) -> Array:
+        old, new = self.worth(before), self.worth(after)
+        return new - old > _OF_REWARD * np.abs(old) + _OF_VALUE * self.unit
+
+    def _next(self, choice: Array, current: Assessment) -> Assessment:
+        following = self.assess(choice, current.choice, current.equation.visits)
+        self._rounds += 1
+        if self._rounds >= _FIRST_SHORTCUT and self._rounds.bit_count() == 1:
+            with suppress(PrecisionError):
+                return self._shortcut(following)
+        return following
+
+    def _shortcut(self, current: Assessment) -> Assessment:
+        """Head for the best state, wherever that does better than `current`.
+
+        This crosses a long corridor at once, where each round would turn only one state round.
+        """
+        best_state = rounded(current.solution.values).argmax(0, keepdims=True)
+        direct = self.assess(self.problem.head_for(current.choice, best_state), current.choice)
+        better = self._rises(current, direct)
+        if not better.any():
+            return current
+        return self.assess(np.where(better, direct.choice, current.choice), current.choice)
+
+
+def small_size(figures: Array) -> float:
+    """The size of the smaller figures that are not 0: a unit that no penalty inflates."""
+    sizes = np.abs(figures[:: 1 + figures.size // 500])
+    sizes = np.sort(sizes[sizes > 0] if sizes.any() else np.abs(figures[figures != 0]))
+    return float(sizes[sizes.size // 10]) if sizes.size else 0.0

@@ -1,33 +1,56 @@
 """The evaluation equation of a stationary chain: gains + values = f + gamma P values."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..common.checks import TOO_SLOW, Array, PrecisionError
-from ..common.compiled import EPS, exact_kernel, index
+from ..common.compiled import EPS
+from ..common.results import read_only
 from ..models.outcomes import Outcomes
-from .linear_algebra import Ordering, Resolvent, apply
+from .elimination import Elimination, find_order
+from .expansions import add_to, advantages, expand, rounded
+from .graph import best_of_each, least_reachable, recurrent_classes
+from .linear_algebra import DISCOUNTED, LAST_RESORT, UNDISCOUNTED, Resolvent, apply, resolvent
 
+__all__ = ["Equation", "Solution", "recurrent_classes", "typical_spread"]
 
-def recurrent_classes(table: Outcomes) -> Array:
-    """Number the closed classes 0, 1, ...; a transient state gets -1."""
-    from scipy.sparse.csgraph import connected_components
+# These decide what is accepted as an answer.
+_RESIDUAL = 1e-14  # aimed at, relative to the spread of f, where time cannot add it up
+_VALUE_ERROR = 1e-9  # the most that a residual may add up to, relative to the values
+_GAIN_ERROR = 1e-13  # of a class's gain, relative to the mean deviation of f in the class
+_LONGEST_TIME = 1e14  # to reach a pin, past which only elimination can be believed
+_LARGEST_VALUE = 1e290
+_MOST_VISITS = 100  # to another state for each visit to the pin
 
-    n, component = connected_components(table.matrix(), connection="strong")
-    source = np.repeat(component, np.diff(table.offsets))
-    closed = np.ones(n, bool)
-    closed[source[source != component[table.next_state]]] = False
-    return np.where(closed, np.cumsum(closed) - 1, -1)[component]
+# These affect only speed.
+_REFINEMENTS = 8
+_PIN_TRIALS = 4
+_SLIGHT_DISCOUNT = 1 - 1e-12
+_SWEEP_CONTRACTION = 0.9
 
 
 def typical_spread(rewards: Array) -> float:
     """The spread of some rewards, unswayed by a few huge penalties."""
     sample = np.sort(rewards[:: 1 + rewards.size // 500])
-    distances = np.sort(np.abs(sample - sample[sample.size // 2]))
-    distances = distances[distances > 1e-9 * np.abs(sample[sample.size // 2])]
-    usual = distances[(distances.size - 1) // 2] if distances.size else np.inf
+    median = sample[sample.size // 2]
+    rounding = 1e-9 * abs(median)
+    distances = np.abs(sample - median)
+    distances = np.sort(distances[distances > rounding])
+    if 2 * distances.size >= sample.size:
+        usual = distances[(distances.size - 1) // 2]
+    else:  # most rewards are alike, and the one goal may be outnumbered by traps
+        distances = np.abs(rewards - median)
+        distances = distances[distances > rounding]
+        usual = distances.min() * distances.size if distances.size else np.inf
     return min(np.ptp(rewards), 100 * usual)
+
+
+class Solution(NamedTuple):
+    gains: Array
+    values: Array  # expansions
+    noise: Array  # the residual that each state may have, beyond the rounding of its own terms
 
 
 class Equation:
@@ -36,11 +59,18 @@ class Equation:
     Without discounting, `gains` are the long-run averages of f. With it they are a constant
     level, split off so that the differences between values keep their digits as gamma nears 1;
     the discounted value is ``values + gains / (1 - gamma)``.
+
+    Undiscounted, one state of each recurrent class is *pinned*: its value is held at 0, which
+    makes the rest of the system regular. Its own equation takes up the rounding of all the visits
+    to other states until the chain returns, so it should be visited often. `visits` is a guess
+    at where the chain spends its time.
     """
 
-    def __init__(self, table: Outcomes, gamma: float) -> None:
+    def __init__(self, table: Outcomes, gamma: float, visits: Array | None = None) -> None:
         self.table, self.gamma = table, gamma
-        self._pins: Array | None = None
+        self.visits = np.zeros(table.n_rows) if visits is None else visits
+        self._budget = UNDISCOUNTED if gamma == 1 else DISCOUNTED
+        self._inverse: Resolvent | None = None
 
     @cached_property
     def classes(self) -> Array:
@@ -53,123 +83,197 @@ class Equation:
 
     def solve(self, f: Array) -> tuple[Array, Array]:
         """With several recurrent classes the values are the bias: mean zero in each."""
-        gains, values = self._checked(f)
-        return gains, values if self.unique else values - self._checked(values)[0]
+        return self.in_doubles(self.solution(f))
 
     def anchored(self, values: Array) -> Array:
         """Where a constant is free, make the value of the first recurrent state zero."""
         return values - values[self.classes.argmax()] if self.gamma == 1 and self.unique else values
 
-    def _residual(self, f: Array, gains: Array, values: Array) -> Array:
-        return _residual(*self.table.moves, f, self.gamma, gains, values)
+    def in_doubles(self, solution: Solution) -> tuple[Array, Array]:
+        """The gains and values as `solve` returns them."""
+        gains, values, _ = solution
+        if self.gamma == 1:
+            origin = values[self.classes.argmax()] if self.unique else 0
+            return gains, rounded(values - origin)
+        plain = rounded(values)
+        if abs(plain[0]) <= 1000 * np.ptp(plain):  # no common level hides the differences
+            return gains, plain
+        return gains + (1 - self.gamma) * plain[0], rounded(values - values[0])
 
-    def _checked(self, f: Array) -> tuple[Array, Array]:
-        spread = np.ptp(f)
-        if spread == 0:
-            return f.copy(), np.zeros(f.size)
-        aim, rounding = 1e-14 * typical_spread(f), 4 * EPS * np.abs(f)
-        if self._pins is None and (found := self._swept(f, aim + rounding.min())):
-            return found
-        for careful in (False, True):
+    def solution(self, f: Array) -> Solution:
+        """The solution with all its digits."""
+        if np.ptp(f) == 0:
+            return Solution(f.copy(), np.zeros((f.size, 1)), np.zeros(f.size))
+        if self._inverse is None and (swept := self._swept(f)):
+            return swept
+        with np.errstate(all="ignore"):
+            try:
+                return self._solved(f)
+            except PrecisionError:
+                if self._budget is LAST_RESORT or self._eliminated:
+                    raise
+                self._budget, self._inverse = LAST_RESORT, None
+                return self._solved(f)
+
+    def bias(self, solution: Solution) -> Array:
+        """The undiscounted values, with a long-run mean of zero even if there is just one class."""
+        values = rounded(solution.values)
+        return values - self.solution(values).gains if self.unique else values
+
+    def class_gains(self, f: Array) -> Array:
+        """The long-run average of f in each class. Those equal but for rounding are made equal."""
+        if self._inverse is None:
             with np.errstate(all="ignore"):
-                if careful or self._pins is None:
-                    self._factorise(careful)
-                gains, values = self._attempt(f)
-                for refinements_left in (3, 2, 1, 0):
-                    residual = self._residual(f, gains, values)
-                    size, error = (
-                        np.abs(values),
-                        np.abs(residual) - rounding - 4 * EPS * np.abs(gains),
-                    )
-                    if (error <= aim + 1e-14 * size).all() or not refinements_left:
-                        break
-                    gain_step, value_step = self._attempt(residual)
-                    gains, values = gains + gain_step, values + value_step
-                # Beside huge values any residual looks small, so the rewards set a limit too.
-                allowed = min((1e-11 if careful else 1e-14) * (spread + size.max()), 1e-6 * spread)
-            if error.max() <= allowed:
-                return gains if self.unique else self._merged(gains, f), values
-        raise PrecisionError(TOO_SLOW)
+                self._factorise()
+        # Measured from the pin, a constant comes out exactly.
+        deviation = f - f[self._pins][self.classes]
+        return self._merged(f[self._pins] + self._class_means(deviation), f)
 
-    def _swept(self, f: Array, tolerance: float) -> tuple[Array, Array] | None:
+    def gains(self, class_gains: Array) -> Array:
+        """The expected gain of the class that the chain ends in, from each state."""
+        if np.ptp(class_gains) == 0:
+            return np.full(self.table.n_rows, class_gains[0])
+        if self.classes.min() >= 0:
+            return class_gains[self.classes]
+        # A state that can reach only one gain starts from it, and has no residual to correct.
+        gains = expand(least_reachable(self.table, self._pins, class_gains), self._n_words)
+        zeros = np.zeros(len(gains))
+        self._refine(zeros, zeros, gains, typical_spread(class_gains))
+        return rounded(gains).clip(class_gains.min(), class_gains.max())
+
+    def _swept(self, f: Array) -> Solution | None:
         """A large chain that forgets its start quickly needs only value iteration."""
-        if Ordering(self.table, 100, reorder=False).narrow or not self.unique:
+        budget = DISCOUNTED.of(self.table)
+        if f.size**3 <= budget:
             return None
-        pin = self.classes.argmax() if self.gamma == 1 else 0
+        order = find_order(self.table, np.zeros(f.size, bool), budget, search=False)
+        if order.work <= budget or not self.unique:
+            return None
+        origin = self.classes.argmax() if self.gamma == 1 else 0
+        tolerance = _RESIDUAL * typical_spread(f) + 4 * EPS * np.abs(f).min()
         values, allowed = np.zeros(f.size), 10 * np.ptp(f)
         while True:
             following = apply(self.table, f, self.gamma, values)
             residual = np.ptp(following - values)
             if residual <= tolerance:
-                return np.full(f.size, following[pin]), values
+                gains = np.full(f.size, following[origin])
+                return Solution(gains, values[:, None].copy(), np.full(f.size, tolerance))
             if residual > allowed:
                 return None
-            values, allowed = following - following[pin], 0.9 * allowed
+            following -= following[origin]
+            values, allowed = following, _SWEEP_CONTRACTION * allowed
 
-    def _merged(self, gains: Array, f: Array) -> Array:
-        """One gain for all states, if the classes' gains differ by rounding alone."""
-        recurrent = f[self.classes >= 0]
-        rounding = 1e-13 * np.ptp(recurrent) + 4 * EPS * np.abs(recurrent).max()
-        found = gains[self.classes >= 0]
-        return np.full(f.size, found[0]) if np.ptp(found) <= rounding else gains
-
-    def _factorise(self, careful: bool) -> None:
-        """Pin one state of each recurrent class: the first, or with care the most visited."""
-        n = self.table.n_rows
-        pinned, ones = np.zeros(n, bool), np.ones(n)
-        self._pins = np.empty(0, int)
-        if self.gamma == 1:
-            order = np.flatnonzero(self.classes >= 0)
-            if careful:
-                visits = Resolvent(self.table, 1 - 1e-12, pinned).solve(ones, transposed=True)
-                order = order[np.argsort(-visits[order], kind="stable")]
-            self._pins = order[np.unique(self.classes[order], return_index=True)[1]]
-            pinned[self._pins] = True
-        self._resolvent = Resolvent(self.table, self.gamma, pinned)
-        if self.gamma == 1:
-            self._pin_rows = self.table.take(self._pins)
-            self._time_to_pin = self._resolvent.solve(ones)
-            self._cycle_length = self._over_cycle(ones, self._time_to_pin)
-
-    def _over_cycle(self, f: Array, to_pin: Array) -> Array:
-        """The expected sum of f from each pin until the chain returns to it."""
-        return apply(self._pin_rows, f[self._pins], 1.0, to_pin)
-
-    def _attempt(self, f: Array) -> tuple[Array, Array]:
-        solve, n = self._resolvent.solve, f.size
+    def _solved(self, f: Array) -> Solution:
+        if self._inverse is None:
+            self._factorise()
+        values, spread = np.zeros((f.size, self._n_words)), typical_spread(f)
         if self.gamma < 1:
-            values = solve(f)
-            if abs(values[0]) < 1000 * np.ptp(values):
-                return np.zeros(n), values
-            level = (1 - self.gamma) * values[0]
-            return np.full(n, level), solve(f - level)
-        to_pin = solve(f)
-        class_gains = self._over_cycle(f, to_pin) / self._cycle_length
+            gains = np.zeros(f.size)
+            return Solution(gains, values, self._refine(f, gains, values, spread)[1])
+        class_gains = self.class_gains(f)
+        gains = self.gains(class_gains)
+        residual, noise = self._refine(f, gains, values, spread)
+        # Only elimination finds the visits to full precision. An error in a gain shows at its pin.
+        for _ in range(0 if self._eliminated else 2):
+            correction = residual[self._pins] / self._cycle_lengths
+            gains = self.gains(class_gains := self._merged(class_gains + correction, f))
+            residual, noise = self._refine(f, gains, values, spread)
+        if not self.unique and (means := self._class_means(values[:, 0])).any():
+            add_to(values, -self.gains(means)[:, None])
+            noise = self._refine(f, gains, values, spread)[1]
+        return Solution(gains, values, noise)
+
+    def _refine(self, f: Array, gains: Array, values: Array, spread: float) -> tuple[Array, Array]:
+        """Correct `values` in place, off the pins. Return the residual and the noise left.
+
+        A residual that the rounding of its own terms explains is left alone. The values are then
+        exact for a chain whose rewards and probabilities differ from ours by that rounding.
+        """
+        assert self._inverse is not None
+        n_words, first_row = self._n_words, read_only(np.arange(f.size + 1))
+        if not values.any():
+            excess = f - gains
+            if self.gamma == 1 and self.unique:  # what the gain lost in rounding adds up over time
+                excess -= self._class_means(excess)
+            values[:] = self._inverse.solve(np.where(self._pinned, 0.0, excess), n_words)
+        aim = 0.0 if self._eliminated else min(_RESIDUAL, _VALUE_ERROR / self._time) * spread
+        for refinements_left in range(_REFINEMENTS, -1, -1):
+            size = np.abs(values[:, 0]) + spread
+            if not size.max() < _LARGEST_VALUE:
+                raise PrecisionError(TOO_SLOW)
+            noise = aim + 1000 * EPS**n_words * size
+            residual, error = advantages(
+                first_row, self.table.moves, f, self.gamma, gains, values, noise
+            )
+            wrong = (np.abs(residual) > error) & ~self._pinned
+            if not wrong.any():
+                return residual, noise
+            if refinements_left:
+                add_to(values, self._inverse.solve(residual * wrong, n_words))
+        left = np.abs(residual[wrong]).max()
+        if not (self._eliminated or left * self._time <= _VALUE_ERROR * size.max()):
+            raise PrecisionError(TOO_SLOW)
+        return residual, noise + left
+
+    @property
+    def _eliminated(self) -> bool:
+        return isinstance(self._inverse, Elimination)
+
+    @property
+    def _n_words(self) -> int:
+        """Some 60 digits where the values have no bound, and 30 where they have."""
+        return 4 if self.gamma == 1 and self._eliminated else 2
+
+    @cached_property
+    def _time(self) -> float:
+        """The longest expected time to a pin, over which a residual adds up."""
+        if self.gamma < 1:
+            return 1 / (1 - self.gamma)
+        assert self._inverse is not None
+        times = self._inverse.solve(1.0 * ~self._pinned, 1)[~self._pinned]
+        if not ((times > 0) & (times < _LONGEST_TIME)).all():
+            raise PrecisionError(TOO_SLOW)
+        return times.max(initial=1.0)
+
+    def _class_means(self, f: Array) -> Array:
+        recurrent = self.classes >= 0
+        totals = np.bincount(self.classes[recurrent], (self.visits * f)[recurrent])
+        return totals / self._cycle_lengths
+
+    def _merged(self, class_gains: Array, f: Array) -> Array:
+        """Give classes whose error bars share a point the best known of their gains."""
         if np.ptp(class_gains) == 0:
-            return np.full(n, class_gains[0]), to_pin - class_gains[0] * self._time_to_pin
-        at_pins = np.zeros(n)
-        at_pins[self._pins] = class_gains
-        absorbed = solve(apply(self.table, np.zeros(n), 1.0, at_pins))
-        absorbed = absorbed.clip(class_gains.min(), class_gains.max())
-        gains = np.where(self.classes >= 0, class_gains[self.classes], absorbed)
-        return gains, solve(f - gains)
+            return class_gains
+        deviations = self._class_means(np.abs(f - class_gains[self.classes]))
+        errors = _GAIN_ERROR * deviations + 2 * EPS * np.abs(class_gains)
+        groups, ceiling, group = np.empty(errors.size, int), -np.inf, -1
+        for k in np.argsort(class_gains):
+            if class_gains[k] - errors[k] > ceiling:
+                group, ceiling = group + 1, np.inf
+            groups[k], ceiling = group, min(ceiling, class_gains[k] + errors[k])
+        return class_gains[best_of_each(groups, -errors)][groups]
 
-
-@exact_kernel
-def _residual(
-    offsets: Array,
-    probability: Array,
-    next_state: Array,
-    f: Array,
-    gamma: float,
-    gains: Array,
-    values: Array,
-) -> Array:
-    """Written in differences, so that a rare move between distant values keeps its digits."""
-    residual = np.empty(f.size)
-    for s in range(f.size):
-        drift = 0.0
-        for k in range(index(offsets[s]), index(offsets[s + 1])):
-            drift += probability[k] * (values[index(next_state[k])] - values[s])
-        residual[s] = f[s] - gains[s] + gamma * drift - (1 - gamma) * values[s]
-    return residual
+    def _factorise(self) -> None:
+        """Set the pins and the inverse, and the expected `visits` between returns to a pin."""
+        n = self.table.n_rows
+        self._pinned = nowhere = np.zeros(n, bool)
+        if self.gamma < 1:
+            self._inverse = resolvent(self.table, self.gamma, nowhere, self._budget)
+            return
+        recurrent, guess = self.classes >= 0, self.visits
+        for _ in range(_PIN_TRIALS):
+            self._pins = best_of_each(self.classes, guess)
+            self._pinned = np.bincount(self._pins, minlength=n) > 0
+            inverse = resolvent(self.table, 1.0, self._pinned, self._budget)
+            rows = self.table.take(self._pins)
+            start = np.bincount(rows.next_state, rows.probability, n) * ~self._pinned
+            visits = inverse.visits(start) if start.any() else start
+            guess = np.where(recurrent, np.abs(visits), 0) + self._pinned
+            if guess.max() <= _MOST_VISITS:
+                self._inverse, self.visits = inverse, guess
+                self._cycle_lengths = np.bincount(self.classes[recurrent], guess[recurrent])
+                return
+            if not np.isfinite(guess).all():
+                slight = resolvent(self.table, _SLIGHT_DISCOUNT, nowhere, self._budget)
+                guess = slight.visits(np.ones(n))
+        raise PrecisionError(TOO_SLOW)

@@ -1,42 +1,86 @@
-"""Large sparse systems that have no narrow band."""
+"""Solve x = b + gamma P x on large chains, where elimination in a simple order would fill in."""
 
+from concurrent.futures import Future
+from threading import Thread
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..common.checks import TOO_SLOW, Array, PrecisionError, limit
 from ..common.compiled import exact_kernel, index
+from ..models.outcomes import Outcomes
+from .expansions import expand
+
+MAX_LU_WORK = 3e12
+
+_RESIDUAL = 1e-14  # at which iteration stops, relative to the sizes of b and x
+_CYCLES = 10  # of GCROT in one round
+_LEAST_PROGRESS = 2  # the factor by which a round must cut the residual
+_PLANAR = 25  # a plane grid of n states has a band of about sqrt(n), and factorises cheaply
+_USUAL = 0.6  # the quantile of the jumps that predicts fill; one hub does not cause any
 
 
 class WideSystem:
-    """Iterate first, since LU can fill in completely; factorise if that stalls.
+    """Sparse LU where it will fill in little. Elsewhere iterate, and factorise if that stalls."""
 
-    `usual_jump` and `longest_jump` are distances from the diagonal, in a good ordering.
-    """
+    def __init__(self, table: Outcomes, gamma: float, pinned: Array) -> None:
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    def __init__(self, matrix: Any, usual_jump: float, longest_jump: int) -> None:
-        n = matrix.shape[0]
-        self._matrix, self._lu_work = matrix, n * usual_jump**2
-        self._effort = 1 if longest_jump**2 <= 25 * n else 10  # a plane grid factorises cheaply
+        n, row, free = table.n_rows, table.row, ~pinned
+        moving = gamma * table.probability * (table.next_state != row) * free[row]
+        diagonal = np.where(free, 1 - gamma + np.bincount(row, moving), 1)
+        others = table.matrix(moving * free[table.next_state])
+        self._matrix = sparse.diags_array(diagonal).tocsr() - others
         self._lu: Any = None
 
-    def solve(self, b: Array, transposed: bool) -> Array:
-        from scipy.sparse.linalg import splu
+        jumps = np.abs(row - table.next_state)
+        if jumps.max() ** 2 > _PLANAR * n:
+            rank = np.argsort(reverse_cuthill_mckee(self._matrix))
+            jumps = min(jumps, np.abs(rank[row] - rank[table.next_state]), key=np.sum)
+        self._planar = jumps.max() ** 2 <= _PLANAR * n
+        self._jumps = jumps
 
-        if self._lu is None:
-            matrix = self._matrix.T.tocsr() if transposed else self._matrix
-            if (x := _iterate(matrix, b, self._effort)) is not None:
+    def solve(self, b: Array, n_words: int) -> Array:
+        """x, as expansions of which only the first word is filled."""
+        return expand(self._solve(b, transposed=False), n_words)
+
+    def visits(self, start: Array) -> Array:
+        """The solution of x = start + gamma x P."""
+        return self._solve(start, transposed=True)
+
+    def _solve(self, b: Array, transposed: bool) -> Array:
+        if self._lu is None and not self._planar:
+            x = _iterate(self._matrix.T.tocsr() if transposed else self._matrix, b)
+            if x is not None:
                 return x
+            work = b.size * np.quantile(self._jumps, _USUAL) ** 2
             way_round = "Use a horizon, or a discount further from 1."
-            limit(self._lu_work, 3e12, "operations to solve so slow a chain", way_round)
-            try:
-                self._lu = splu(self._matrix.tocsc(), diag_pivot_thresh=0)
-            except RuntimeError:
-                raise PrecisionError(TOO_SLOW) from None
+            limit(work, MAX_LU_WORK, "operations to solve so slow a chain", way_round)
+        if self._lu is None:
+            self._lu = _factorise(self._matrix.tocsc())
         return self._lu.solve(b, "T" if transposed else "N")
 
 
-def _iterate(matrix: Any, b: Array, effort: int) -> Array | None:
+def _factorise(matrix: Any) -> Any:
+    """SuperLU cannot be interrupted, so it runs in a thread that Ctrl-C leaves behind."""
+    from scipy.sparse.linalg import splu
+
+    factors: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            factors.set_result(splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=4))
+        except RuntimeError:  # singular in double precision
+            factors.set_exception(PrecisionError(TOO_SLOW))
+        except Exception as error:
+            factors.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return factors.result()
+
+
+def _iterate(matrix: Any, b: Array) -> Array | None:
     """Rounds of GCROT, which copes with a few very slow modes, for as long as each gains enough."""
     from scipy.sparse.linalg import LinearOperator, gcrotmk
 
@@ -46,14 +90,17 @@ def _iterate(matrix: Any, b: Array, effort: int) -> Array | None:
     while True:
         residual = b - matrix @ x
         size = np.abs(residual).max()
-        error = size / (np.abs(b).max() + np.abs(x).max() + 1e-300)
-        if error <= 1e-14:
+        error = size and size / (np.abs(b).max() + np.abs(x).max())
+        if error <= _RESIDUAL:
             return x
         if not error < allowed:
             return None
         with np.errstate(all="ignore"):
-            step, _ = gcrotmk(matrix, residual / size, rtol=1e-7, maxiter=effort, M=sweeps, m=30)
-            x, allowed = x + size * step, error / 1000 ** (1 / effort)
+            step, _ = gcrotmk(
+                matrix, residual / size, rtol=np.sqrt(_RESIDUAL), maxiter=_CYCLES, M=sweeps, m=30
+            )
+            x += size * step
+        allowed = error / _LEAST_PROGRESS
 
 
 @exact_kernel

@@ -155,7 +155,9 @@ def test_the_inner_maximum_solves_its_linear_programme():
         rows = np.block([[eye, -eye], [-eye, -eye], [np.zeros(5), np.ones(5)]])
         total, cost = [[1] * 5 + [0] * 5], np.r_[-values, np.zeros(5)]
         best = -optimize.linprog(cost, rows, np.r_[law, -law, radius], total, [1]).fun
-        assert replanning._hope(law, radius, values, values.argsort()) == pytest.approx(best)
+        assert replanning._optimistic_mean(law, radius, values, values.argsort()) == pytest.approx(
+            best
+        )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -189,8 +191,8 @@ def test_samples_that_nearly_fall_apart_are_solved():
     for _ in range(200):
         draws = rng.standard_gamma(np.full((3, 2, 5), [0.01, 0.01, 0.01, 1, 1]))
         P = draws[..., :3] / draws[..., :3].sum(axis=2)[..., None]
-        reward, found = draws[..., 3] / draws[..., 3:].sum(axis=2), np.zeros(3, np.int64)
-        assert replanning.solve_sample(draws, feasible, found)
+        reward = draws[..., 3] / draws[..., 3:].sum(axis=2)
+        found = replanning.solve_sample(draws, feasible, np.zeros(3, np.int64))
         worth = {
             p: 1e-9 * np.linalg.solve(np.eye(3) - (1 - 1e-9) * P[range(3), p], reward[range(3), p])
             for p in policies
@@ -199,12 +201,12 @@ def test_samples_that_nearly_fall_apart_are_solved():
         assert (worth[tuple(found)] > np.max(list(worth.values()), axis=0) - 1e-4).all()
 
 
-@both
-def test_failed_planning_is_an_error(learner, monkeypatch):
-    for name in ("extended_value_iteration", "solve_sample"):
-        monkeypatch.setattr(mc.learning, name, lambda *args: False)
+def test_failed_planning_is_an_error(monkeypatch):
+    monkeypatch.setattr(mc.learning, "extended_value_iteration", lambda *args: False)
     with pytest.raises(mc.PrecisionError, match="t = 0"):
-        mc.regret(RIVER, learner, 10)
+        mc.regret(RIVER, UCRL2(), 10)
+    with pytest.raises(mc.PrecisionError, match="sampled model"):
+        replanning.solve_sample(np.full((2, 1, 4), np.nan), np.ones((2, 1), bool), np.zeros(2, int))
 
 
 def test_the_optimal_policy_has_no_cumulative_regret():
@@ -385,6 +387,24 @@ def test_ctrl_c_stops_an_endless_episode(n_threads):
 
     with pytest.raises(KeyboardInterrupt):
         mc.regret(RIVER, impatient, 1e12, n_paths=2, n_threads=n_threads)
+
+
+@pytest.mark.parametrize("failing_call", [0, 1])
+def test_an_error_on_one_path_stops_the_others(failing_call):
+    calls, both_running, last_seen = itertools.count(), threading.Barrier(2), []
+
+    def learner(history, rng):
+        fails = next(calls) == failing_call
+        both_running.wait(timeout=30)
+        if fails:
+            raise ZeroDivisionError
+        while True:
+            last_seen.append(history.t)
+            yield Episode(np.zeros(6, int), 10**6)
+
+    with pytest.raises(ZeroDivisionError):
+        mc.regret(RIVER, learner, 1e9, n_paths=2, n_threads=2)
+    assert max(last_seen, default=0) < 5e8
 
 
 def test_memory_does_not_grow_with_the_steps():

@@ -199,3 +199,13 @@ def test_a_large_periodic_model_with_two_closed_halves():
             for _ in range(2):
                 values = (r + (P @ values).reshape(r.shape)).max(axis=1)
         assert_allclose(found, (values - before) / 2, atol=1e-10)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.99])
+def test_ruinous_traps_do_not_hide_the_one_goal_of_a_large_model(gamma):
+    P, r = families.grid(2500)
+    traps = sparse.block_array([[P, None], [P[:40], sparse.csr_array((40, 10))]])
+    plain = mc.solve(mc.MDP(P, r), gamma=gamma)
+    ev = mc.solve(mc.MDP(traps, np.vstack([r, np.full((10, 4), -1e13)])), gamma=gamma)
+    assert ev.gain == pytest.approx(plain.gain, rel=1e-10)
+    assert np.ptp(ev.values[:-10] - plain.values) < 1e-8  # ties decide which state has value 0

@@ -1,0 +1,143 @@
+"""Average reward: the best gain from every state, and among such policies the best bias.
+
+1. Within a maximal end component every state has the same best gain. Find it (`_GainPlanner`).
+2. Choose where to end (`destinations`). That leaves the pairs that keep the best gain.
+3. Among those, improve the transient states until the optimality equation holds (`_BiasPlanner`).
+4. Its solution h is not unique. A policy made of tied pairs has the bias h - P* h, where P* h is
+   the long-run mean of h. So solve step 1 for the reward -h on the tied pairs, and repeat step 3.
+
+After step 4, h has a long-run mean of at least 0 in every class that has the best gain. A solution
+of the optimality equation with that property is at least the bias of any policy with that gain.
+"""
+
+import numpy as np
+
+from ..common.checks import TOO_SLOW, Array, PrecisionError
+from ..common.results import read_only
+from ..models.outcomes import Outcomes
+from ..policies.graph import best_of_each
+from ..policies.poisson import Equation
+from .destinations import Destinations, destinations
+from .end_components import EndComponents, end_components
+from .policy_iteration import Assessment, Planner, small_size
+from .problem import Problem
+
+_GAIN_CHECK = 1e-10  # the relative error allowed between a policy's gain and the best gain
+_BIAS_RISE = 1e-12  # relative to the values there, below which a rise in bias is rounding
+
+
+def best_gain_and_bias(problem: Problem, choice: Array) -> Assessment:
+    """Starting from `choice`. Of the result, only the choice and its solution may be used."""
+    components = end_components(problem)
+    choice, gains, found = _best_within(problem, components, choice)
+    if components.label.max() == 0:
+        everywhere = components.label.min() == 0
+        return _best_bias(problem, choice, gains[0], found if everywhere else None)
+    for goal in destinations(problem, components, gains):
+        if best := _end_at(problem, goal, choice, small_size(gains)):
+            return best
+    raise PrecisionError(TOO_SLOW)
+
+
+def other_classes(problem: Problem, current: Assessment) -> tuple[Array, EndComponents] | None:
+    """The tied pairs and their end components, if they can close a class that `current` lacks."""
+    ties = np.flatnonzero(current.ties)
+    if ties.size == problem.n_states:
+        return None
+    components = end_components(problem.only(ties))
+    inner = ties[components.inner]
+    return (ties, components) if (inner != current.choice[problem.owner[inner]]).any() else None
+
+
+def _best_within(
+    problem: Problem, components: EndComponents, choice: Array
+) -> tuple[Array, Array, Assessment]:
+    """Step 1: `choice` made optimal within each component, their gains, and the last round."""
+    members, pairs = np.flatnonzero(components.label >= 0), np.flatnonzero(components.inner)
+    inside = problem.only(pairs)
+    if members.size < problem.n_states:
+        table, renumbered = inside.table, np.cumsum(components.label >= 0, dtype=np.int32) - 1
+        table = Outcomes(
+            table.offsets, table.probability, renumbered[table.next_state], table.reward
+        )
+        first_pair = read_only(np.append(inside.first_pair[members], pairs.size))
+        inside = Problem(first_pair, table, inside.rewards)
+    labels = components.label[members]
+    found = _GainPlanner(inside, labels).optimise(_carry(choice[members], pairs, inside))
+    choice, gains = choice.copy(), np.empty(labels.max() + 1)
+    choice[members], gains[labels] = pairs[found.choice], found.solution.gains
+    return choice, gains, found
+
+
+def _end_at(problem: Problem, goal: Destinations, choice: Array, unit: float) -> Assessment | None:
+    """Steps 3 and 4 on the pairs that `goal` allows, unless they turn out to lose some gain."""
+    allowed = problem.only(goal.pairs)
+    start = allowed.lead_to(_carry(choice, goal.pairs, allowed), goal.ends)
+    best = _best_bias(allowed, start, goal.gains)
+    if _loses(best, goal.gains, unit):
+        return None
+    return best._replace(choice=goal.pairs[best.choice])
+
+
+def _best_bias(
+    problem: Problem, choice: Array, gains: Array, known: Assessment | None = None
+) -> Assessment:
+    """Steps 3 and 4, from a policy that has the best `gains`. `known` is its assessment."""
+    planner = _BiasPlanner(problem, 1.0)
+    best = planner.try_faint_leads(known or planner.optimise(choice))
+    if not (others := other_classes(problem, best)):
+        return best
+    ties, components = others
+    bias = best.equation.bias(best.solution)
+    tied = problem.only(ties)
+    tied = Problem(tied.first_pair, tied.table, -bias[tied.owner])
+    inner_choice, rises, _ = _best_within(tied, components, _carry(best.choice, ties, tied))
+    size = np.abs(bias[best_of_each(components.label, np.abs(bias))]) + planner.unit
+    better = (components.label >= 0) & (rises > _BIAS_RISE * size)[components.label]
+    if not better.any():
+        return best
+    best = planner.optimise(np.where(better, ties[inner_choice], best.choice))
+    if _loses(best, gains, planner.unit):
+        raise PrecisionError(TOO_SLOW)
+    return planner.try_faint_leads(best)
+
+
+def _loses(found: Assessment, gains: Array, unit: float) -> bool:
+    return bool((found.solution.gains < gains - _GAIN_CHECK * (np.abs(gains) + unit)).any())
+
+
+def _carry(choice: Array, pairs: Array, part: Problem) -> Array:
+    """`choice` in a problem made of these `pairs`. Where its pair is gone, the greedy one."""
+    position = np.searchsorted(pairs, choice).clip(max=pairs.size - 1)
+    kept = pairs[position] == choice
+    return position if kept.all() else np.where(kept, position, part.greedy())
+
+
+class _GainPlanner(Planner):
+    """For a problem made of end components alone. Keeps one recurrent class in each."""
+
+    def __init__(self, problem: Problem, labels: Array) -> None:
+        super().__init__(problem, 1.0)
+        self.labels = labels
+
+    def repaired(self, choice: Array, previous: Array, equation: Equation) -> Array | None:
+        """Send each component to its best class. The graph, not a tolerance, gets it there."""
+        classes = equation.classes
+        if classes.max() == self.labels.max():
+            return None
+        # A class closed by a switch is better than the old one, if only by less than rounding.
+        rank = np.unique(equation.class_gains(self.problem.rewards[choice]), return_inverse=True)[1]
+        scores = np.where(classes >= 0, 2 * rank[classes] + (choice != previous), -1)
+        return self.problem.lead_to(choice, best_of_each(self.labels, scores))
+
+    def worth(self, current: Assessment) -> Array:
+        return current.solution.gains
+
+
+class _BiasPlanner(Planner):
+    """For a problem whose pairs all keep the best gain, from a policy that has that gain."""
+
+    def repaired(self, choice: Array, previous: Array, equation: Equation) -> Array | None:
+        """A switch that recurs would raise the gain, so its lead was rounding. Undo it."""
+        recurs = (choice != previous) & (equation.classes >= 0)
+        return np.where(recurs, previous, choice) if recurs.any() else None

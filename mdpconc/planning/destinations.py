@@ -1,0 +1,103 @@
+"""Choose the end component to finish in, given the best gain within each.
+
+Collapse each component to one node, which may *stop* for a reward equal to its gain, or leave by
+any pair of its states. Every policy of this smaller problem stops, and its best total reward is
+the best gain of the original.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.checks import Array
+from ..common.results import read_only
+from ..models.outcomes import Outcomes, offsets_of
+from ..policies.expansions import rounded
+from ..policies.graph import least_reachable
+from .end_components import EndComponents, safe_pairs
+from .policy_iteration import Planner
+from .problem import Problem
+
+_STOP = -1  # in place of the position of a pair
+_TIE = 1e-13  # relative to the gain
+
+
+class Destinations(NamedTuple):
+    """A policy has the best `gains` if it uses only these `pairs` and recurs only in `ends`."""
+
+    gains: Array
+    pairs: Array
+    ends: Array  # the states of the components that are best never left
+
+
+def destinations(
+    problem: Problem, components: EndComponents, gains: Array
+) -> Iterator[Destinations]:
+    """First with every pair that ties but for rounding, and then with only the exact ties.
+
+    A pair that loses less than rounding can still be repeated until the loss is large.
+    """
+    label, n_components = components.label, gains.size
+    node = np.where(label >= 0, label, n_components - 1 + np.cumsum(label < 0)).astype(np.int32)
+    exits = np.flatnonzero(~components.inner)
+
+    # The graph decides which nodes can be sure of the best gain within their reach.
+    collapsed, origin = _collapse(problem, node, exits, np.arange(n_components), gains)
+    sink = collapsed.n_states - 1
+    stops = np.arange(n_components)
+    hope = -least_reachable(collapsed.all_moves, np.append(stops, sink), np.append(-gains, np.inf))
+    keeps_hope = np.where(
+        origin == _STOP, collapsed.rewards >= hope[collapsed.owner], collapsed.keeps(hope)
+    )
+    safe = safe_pairs(collapsed, keeps_hope)
+    sure = np.bincount(collapsed.owner[safe], minlength=sink + 1)[:sink] > 0
+    allowed = components.inner.copy()
+    allowed[origin[safe & (origin != _STOP)]] = True
+    ends = np.zeros(sink, bool)
+    ends[stops] = gains == hope[stops]
+    if sure.all():
+        yield Destinations(hope[node], np.flatnonzero(allowed), np.flatnonzero(ends[node]))
+        return
+
+    # The sure nodes now stop at once, and the others need arithmetic.
+    prizes = np.where(sure, hope[:sink], np.pad(gains, (0, sink - n_components)))
+    stops = np.union1d(stops, np.flatnonzero(sure))
+    exits = exits[~sure[node[problem.owner[exits]]]]
+    collapsed, origin = _collapse(problem, node, exits, stops, prizes[stops])
+    ranks = np.unique(-prizes[sure], return_inverse=True)[1]
+    hopeful = collapsed.head_for(collapsed.first_pair[:-1], np.flatnonzero(sure), ranks)
+    planner = _TotalPlanner(collapsed, 1.0)
+    best = planner.try_faint_leads(planner.optimise(hopeful))
+    ends |= ~sure & (origin[best.choice[:sink]] == _STOP)
+    best_gains = rounded(best.solution.values)[node]
+    for ties in (best.ties, planner.sharpened(best).ties):
+        allowed[origin[origin != _STOP]] = ties[origin != _STOP]
+        yield Destinations(best_gains, np.flatnonzero(allowed), np.flatnonzero(ends[node]))
+
+
+def _collapse(
+    problem: Problem, node: Array, exits: Array, stops: Array, prizes: Array
+) -> tuple[Problem, Array]:
+    """The problem on the nodes and a last, absorbing sink; and the origin of each of its pairs."""
+    sink, leaving = node.max() + 1, problem.table.take(exits)
+    owner = np.concatenate([node[problem.owner[exits]], stops, [sink]])
+    n_more = stops.size + 1
+    table = Outcomes(
+        np.append(leaving.offsets, leaving.size + 1 + np.arange(n_more)),
+        np.append(leaving.probability, np.ones(n_more)),
+        np.append(node[leaving.next_state], np.full(n_more, sink, np.int32)),
+        np.concatenate([np.zeros(leaving.size), prizes, [0.0]]),
+    )
+    rewards = np.concatenate([np.zeros(exits.size), prizes, [0.0]])
+    origin = np.append(exits, np.full(n_more, _STOP))
+    order = np.argsort(owner, kind="stable")
+    first_pair = read_only(offsets_of(np.bincount(owner)))
+    return Problem(first_pair, table.take(order), rewards[order]), origin[order]
+
+
+class _TotalPlanner(Planner):
+    """For the collapsed problem, whose values are gains."""
+
+    def slack(self, gains: Array, values: Array) -> Array:
+        return _TIE * np.abs(values)
