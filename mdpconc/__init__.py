@@ -8,8 +8,8 @@ from . import examples, inequalities, learning, paper
 from .common.checks import PrecisionError, TooLargeError
 from .guarantees.envelope import envelope
 from .guarantees.interval import Interval, interval
-from .laws.distribution import Distribution
-from .laws.exact import crossing_probability, distribution
+from .laws.crossing import crossing_probability
+from .laws.distribution import Distribution, distribution
 from .learning.regret import Regret, regret
 from .models.from_gymnasium import from_gymnasium
 from .models.from_table import from_table

@@ -145,3 +145,21 @@ def coin(p=0.5, low=0, high=1, **setting):
 
 def outside(law, low, high):
     return law.probabilities[(law.values < low) | (law.values > high)].sum()
+
+
+def ending_case(seed):
+    """Real rewards. Each move goes forwards, so every run has ended by time HORIZON."""
+    rng, outcomes = np.random.default_rng(seed), {}
+    for s in range(HORIZON):
+        k = int(rng.integers(1, 4))
+        targets = rng.integers(s + 1, HORIZON + 1, size=k).tolist()
+        rewards = rng.normal(size=k) * (rng.random(k) < 0.7)
+        outcomes[s, 0] = list(zip(rng.dirichlet(np.ones(k)), targets, rewards, strict=True))
+    outcomes[HORIZON, 0] = [(1.0, HORIZON, 0.0)]
+    return Case(outcomes, np.eye(HORIZON + 1)[0], np.zeros(HORIZON + 1, int))
+
+
+def sum_of_two(law):
+    """The values and probabilities of the sum of two independent copies."""
+    values, probabilities = law
+    return np.add.outer(values, values).ravel(), np.outer(probabilities, probabilities).ravel()

@@ -9,14 +9,7 @@ import mdpconc as mc
 from mdpconc.guarantees.interval import METHODS
 from tests import families
 from tests.oracles import coin
-
-
-def chain(rows, **setting):
-    """From (state, next state, probability, reward)."""
-    state, next_state, probability, reward = np.transpose(rows)
-    labels = {"states": range(int(state.max()) + 1), "actions": [0]}
-    mdp = mc.MDP.from_outcomes(state, 0 * state, next_state, probability, reward, **labels)
-    return mc.solve(mdp, **setting)
+from tests.real_models import chain
 
 
 def test_an_unused_penalty_does_not_round_a_difference():
@@ -39,9 +32,10 @@ def test_an_unreachable_outlier_changes_nothing(setting, outlier):
 @pytest.mark.parametrize(("small", "huge"), [(0.01, -1e13), (0.01, 1e13), (1, 1e15), (1e-6, 1e9)])
 def test_a_rare_huge_reward_does_not_hide_a_small_one(small, huge):
     ev = chain([(0, 0, 0.5, 0), (0, 0, 0.5 - 1e-9, small), (0, 0, 1e-9, huge)])
-    assert mc.interval(ev, 100).contains(small * np.array([40, 60])).all()
-    law = mc.distribution(ev, 100)
-    assert abs(law.icdf(0.5) - 50 * small) <= law.error
+    band = mc.interval(ev, 100)
+    assert (band.low, band.high) == pytest.approx((40 * small, 60 * small))
+    with pytest.raises(mc.TooLargeError, match="use interval"):
+        mc.distribution(ev, 100)
     assert mc.crossing_probability(ev, -np.inf, np.full(100, 30 * small)) > 0.999
 
 

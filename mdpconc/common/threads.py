@@ -20,6 +20,7 @@ N_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # The two entries of a meter, the array through which a kernel and its caller talk.
 DONE, STOP = 0, 1
 
+_DELAY = 2  # seconds before a progress bar shows
 _WORTH_A_THREAD = 200_000  # outcomes visited, on a thread that is already running
 _WORTH_WATCHING = 3_000_000  # a few milliseconds; anything less is over before Ctrl-C matters
 
@@ -89,8 +90,8 @@ def run_with_progress(
 
 
 def progress_bar(total: float, unit: str = "step") -> tqdm:
-    """A bar that shows after two seconds, on a terminal or in a live notebook, until the end."""
-    options = {"unit_scale": True, "delay": 2, "leave": False, "disable": _no_audience()}
+    """A bar that shows after a delay, on a terminal or in a live notebook, until the end."""
+    options = {"unit_scale": True, "delay": _DELAY, "leave": False, "disable": _no_audience()}
     return tqdm(total=total, unit=unit, **options)
 
 

@@ -1,16 +1,22 @@
 """Bands that hold at all times at once."""
 
+from contextlib import suppress
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..common.checks import Array
-from ..common.compiled import EPS, exact_kernel, index, kernel
-from ..common.threads import run_watched
+from ..common.checks import Array, PrecisionError
+from ..laws.trim import trim
+from ..policies.ends import discount_cutoff, sure_range
 from ..policies.evaluation import Evaluation
-from . import martingale
 from .interval import Interval, check_request, narrowest
+from .martingale import Decomposition
+from .perron import perron_ends
 
-_N_TILTS = 52  # each serves twice the times of the one before, which reaches past T = 1e15
+# These affect how tight the band is, never whether it holds.
+_EPOCH_ENDS = 100.0 ** np.arange(1, 9)  # for average reward; they reach past T = 1e15
+_TRIMMED_SHARE = 0.05  # of an epoch's probability of failure
+_WORTH_TRIMMING = 0.25  # the most that may be left of the variance
 
 
 def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
@@ -19,6 +25,8 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
     The band is fixed in advance, and `T` only says where to read it. For average reward it mixes
     the supermartingales that come from the Perron vectors of the tilted chain. With a discount or
     a horizon the martingale's total variance is finite, and it is Ville's inequality for one tilt.
+    Outcomes that a run almost never meets by a given time are left out of the band at that time,
+    and their probability is counted against `delta`.
 
     Parameters
     ----------
@@ -28,6 +36,10 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
     delta : float
         The probability of failure, split equally between the two sides.
 
+    Returns
+    -------
+    Interval
+
     Examples
     --------
     >>> import mdpconc as mc
@@ -35,135 +47,56 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
     >>> band.low.round(), band.high.round()
     (array([  13., 3987.]), array([  65., 4576.]))
     """
-    steps, delta = check_request(ev, T, delta)
-    if not ev._average:
-        found = {"ville": martingale.around_martingale(ev, steps, _line(ev, steps, delta / 2))}
-    elif ev._increments.width[0] == 0:
-        found = {"sure": martingale.around_martingale(ev, steps, np.zeros(steps.size))}
+    tail, steps = check_request(ev, T, delta) / 2, ev._times(T)
+    whole, name = Decomposition.of_evaluation(ev), "perron" if ev._average else "ville"
+    trimmed = _trimmed_ends(ev, whole, steps, tail / 2)
+    if trimmed is None:
+        ends = _ends(whole, ev.horizon, steps, tail)
     else:
-        work = 100 * ev._reachable.table.size
-        found = {
-            "perron": np.array(
-                run_watched(
-                    lambda sign, _: sign * _perron_mixture(ev, sign, steps, delta / 2),
-                    (-1, 1),
-                    work,
-                )
-            )
-        }
-    return narrowest(ev, T, steps, delta, found)
+        low, high = _ends(whole, ev.horizon, steps, tail / 2)
+        ends = np.array([np.fmax(low, trimmed[0]), np.fmin(high, trimmed[1])])
+    return narrowest(T, steps, 2 * tail, {name: ends}, sure_range(whole.chain, steps))
 
 
-def _line(ev: Evaluation, steps: Array, tail: float) -> Array:
+def _ends(parts: Decomposition, horizon: int | None, steps: Array, tail: float) -> Array:
+    """Two boundaries, each ever crossed with probability at most `tail`."""
+    if horizon or parts.chain.gamma < 1:
+        return parts.around(steps, _line(parts, horizon or np.inf, steps, tail))
+    if parts.increments.width[0] == 0:  # no step is random
+        return parts.around(steps, np.zeros(steps.size))
+    return perron_ends(parts, steps, tail)
+
+
+def _line(parts: Decomposition, last_time: float, steps: Array, tail: float) -> Array:
     """One tilt bounds the martingale by a line in its variance: half the final radius at first."""
-    end = np.array([ev.horizon or np.inf], float)
-    final, method = min(
-        (martingale.radius(ev, end, tail, m)[0], m) for m in ("hoeffding", "freedman")
-    )
-    return (
-        final
-        / 2
-        * (1 + martingale.proxy(ev, steps, method) / (martingale.proxy(ev, end, method) or 1))
-    )
+    end = np.array([last_time], float)
+    final, method = min((parts.radius(end, tail, m)[0], m) for m in ("hoeffding", "freedman"))
+    return final / 2 * (1 + parts.proxy(steps, method) / (parts.proxy(end, method) or 1))
 
 
-def _perron_mixture(ev: Evaluation, sign: int, steps: Array, tail: float) -> Array:
-    """An upper boundary for ``sign * R_T``.
+def _trimmed_ends(ev: Evaluation, whole: Decomposition, steps: Array, tail: float) -> Array | None:
+    """Boundaries from trimmed chains (NaN where there is none), or None if trimming gains little.
 
-    If Q u <= kappa u for the matrix Q = P exp(tilt r), then exp(tilt R_t) u(S_t) / kappa**t is a
-    supermartingale. Writing u as exp(tilt V) times a correction keeps every number near 1.
+    An endless run meets every outcome in the end. So time is cut into epochs, each with an equal
+    share of `tail` and a chain that is trimmed for its last time.
     """
-    chain, step = ev._reachable, ev._increments
-    unit = max(step.width[0], 1000 * step.residual[0])  # rounding alone must not set the scale
-    table, values = chain.table, sign * ev.values[chain.states] / unit
-    gain = (sign * ev.gains[chain.states]).max()
-    moves = values[table.next_state] - values[table.row]
-    increment = ((sign * table.reward - gain) / unit + moves).clip(min=-100)
-    error = (
-        4 * EPS * (np.abs(moves).max() + np.abs(values).max() + np.abs(table.reward).max() / unit)
-    )
-    terms = np.diff(table.offsets).max() + 8
-    j = np.arange(_N_TILTS)
-    tilts, prices = 2 * 2 ** (-j / 2), np.log((j + 1) * (j + 2)) - np.log(tail)
-    variance = max(step.variance[0] / unit**2, 1e-30)
-    patience = int(np.clip(3e6 // table.size, 24, 20_000))
-    correction, rates = np.ones(chain.n_states), np.empty(_N_TILTS)
-    for i, tilt in enumerate(tilts):
-        served = 20 * prices[i] / (tilt**2 * variance)  # the times at which this tilt leads
-        weights = table.probability * np.exp(tilt * increment)
-        arrays = table.offsets, weights, table.next_state, chain.start, tilt * values
-        rates[i], penalty = _perron(*arrays, correction, min(served, 1e14), patience)
-        rates[i] += EPS * terms + tilt * error
-        prices[i] += penalty + 1e-9
-        correction = np.sqrt(correction)  # its logarithm goes like tilt**2
-    return steps * gain + unit * _roots(steps, tilts, rates, prices) + 4 * EPS * steps * abs(gain)
-
-
-@kernel
-def _perron(
-    offsets: Array,
-    weights: Array,
-    next_state: Array,
-    start: Array,
-    log_base: Array,
-    best: Array,
-    served: float,
-    patience: int,
-) -> tuple[float, float]:
-    """Power iteration on `best`, in place. Returns log kappa, and log(E u(S_0) / min u).
-
-    Any positive vector gives a valid bound. In a reducible chain the iterates can lower kappa
-    only by raising the second figure, so the one kept is the cheapest at the time `served`.
-    """
-    n = start.size
-    u, image = best.copy(), np.empty(n)
-    least_cost, rate, penalty, check_at = np.inf, np.inf, 0.0, 0
-    for iteration in range(patience + 1):
-        fastest, slowest = 0.0, np.inf
-        for s in range(n):
-            total = 0.0
-            for k in range(index(offsets[s]), index(offsets[s + 1])):
-                total += weights[k] * u[index(next_state[k])]
-            image[s] = total
-            fastest, slowest = max(fastest, total / u[s]), min(slowest, total / u[s])
-        converged = fastest - slowest < 0.02 / served + 8 * EPS
-        if converged or iteration in (check_at, patience):
-            lowest, highest, expected = np.inf, -np.inf, 0.0
-            for s in range(n):
-                lowest = min(lowest, log_base[s] + np.log(u[s]))
-                highest = max(highest, log_base[s] if start[s] > 0 else -np.inf)
-            for s in range(n):
-                if start[s] > 0:
-                    expected += start[s] * u[s] * np.exp(log_base[s] - highest)
-            spread = np.log(expected + 1e-300) + highest - lowest
-            cost = served * np.log(fastest) + spread
-            if cost < least_cost:
-                least_cost, rate, penalty = cost, np.log(fastest), spread
-                for s in range(n):
-                    best[s] = u[s]
-            if converged or cost > least_cost + 1:
-                break
-            check_at = 2 * check_at + 8
-        for s in range(n):  # a little of the old vector stops a periodic chain from cycling
-            u[s] = max(0.1 * u[s] + 0.9 * image[s] / fastest, 1e-100)
-    return rate, penalty
-
-
-@exact_kernel
-def _roots(steps: Array, tilts: Array, rates: Array, prices: Array) -> Array:
-    """Solve sum_j exp(tilt_j x - T rate_j - price_j) = 1. Newton's steps stay above the root."""
-    roots = np.empty(steps.size)
-    for i in range(steps.size):
-        x = np.inf
-        for j in range(tilts.size):
-            x = min(x, (steps[i] * rates[j] + prices[j]) / tilts[j])
-        for _ in range(50):
-            total = slope = 0.0
-            for j in range(tilts.size):
-                term = np.exp(tilts[j] * x - steps[i] * rates[j] - prices[j])
-                total, slope = total + term, slope + tilts[j] * term
-            x -= np.log(total) * total / slope
-            if total < 1 + 1e-7:
-                break
-        roots[i] = x
-    return roots
+    if whole.chain.levels.size == 1:
+        return None
+    end = discount_cutoff(whole.chain, ev.horizon or np.inf)
+    last_times = _EPOCH_ENDS if ev._average else np.array([end.time], float)
+    late = end.error * np.array([[-2], [2]])  # the two chains may part after the cutoff
+    tail, epochs = tail / last_times.size, last_times[:-1].searchsorted(steps)
+    ends = np.full((2, steps.size), np.nan)
+    for epoch in np.union1d(0, epochs):
+        last, due, parts = last_times[epoch : epoch + 1], epochs == epoch, None
+        chain, [lost] = trim(whole.chain, last, last[0], _TRIMMED_SHARE * tail)
+        if chain is not whole.chain:
+            with suppress(PrecisionError):
+                parts = Decomposition.of_chain(chain, ev.horizon)
+        if epoch == 0 and not (
+            parts and parts.rough_variance(last) < _WORTH_TRIMMING * whole.rough_variance(last)
+        ):
+            return None
+        if parts and due.any():
+            ends[:, due] = _ends(parts, ev.horizon, steps[due], tail - lost) + late
+    return ends

@@ -8,14 +8,19 @@ from numpy.typing import ArrayLike
 
 from ..common import checks
 from ..common.checks import Array, TooLargeError
+from ..common.compiled import EPS
 from ..common.results import Result, brief
-from ..laws import chernoff
+from ..laws.engine import LIMIT
+from ..policies.ends import cutoff, sure_range
 from ..policies.evaluation import Evaluation, check_evaluation
-from . import martingale
-from .quantiles import exact_ends
+from .martingale import Decomposition, martingale_ends
+from .quantiles import chernoff_ends, law_ends
 
 METHODS = ("best", "exact", "chernoff", "freedman", "hoeffding", "azuma")
 MAX_TIMES = 10**7
+
+_FEW_SECONDS = 3e9  # the budget of "best" for one law, in nominal nanoseconds
+_STILL_RUNNING = EPS / 16  # the share of a tail left to unended runs; rounding allowances cover it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,8 +41,10 @@ class Interval(Result):
     delta : float
         The probability of failure.
     method : (str, str)
-        What gave `low`, and what gave `high`. ``"sure"`` is the range of the rewards. Where
-        several methods served different times, they are joined by commas, earliest first.
+        What gave `low`, and what gave `high`. ``"exact"`` is a quantile of the return itself, so
+        no narrower end is valid; ``"law"`` is read off a law that has a small error; ``"sure"``
+        is the range of the rewards. Where several methods served different times, they are
+        joined by commas, earliest first.
 
     Examples
     --------
@@ -84,7 +91,13 @@ class Interval(Result):
 
 
 def interval(
-    ev: Evaluation, T: ArrayLike, delta: float = 0.05, *, method: str = "best", side: str = "both"
+    ev: Evaluation,
+    T: ArrayLike,
+    delta: float = 0.05,
+    *,
+    method: str = "best",
+    side: str = "both",
+    copies: int = 1,
 ) -> Interval:
     """Find ``low`` and ``high`` with P(low <= R_T <= high) >= 1 - delta, at each time separately.
 
@@ -95,16 +108,24 @@ def interval(
     ----------
     ev : Evaluation
     T : int or increasing array of int
-        ``np.inf`` is allowed when discounting.
+        ``np.inf`` is the whole discounted return or, with no discount, the total until the
+        process ends. The band at one time does not depend on the others.
     delta : float
         The probability of failure, split equally between the ends unless `side` says otherwise.
     method : {"best", "exact", "chernoff", "freedman", "hoeffding", "azuma"}
         ``"azuma"`` uses the paper's K; ``"hoeffding"`` the range of the increments that can
         happen; ``"freedman"`` their variance; ``"chernoff"`` the return's moment generating
-        function; ``"exact"`` its law. ``"best"`` always answers: on each side it takes the
-        narrowest end that the model's size lets it afford.
+        function; ``"exact"`` its law. ``"best"`` always answers. It uses the law whenever a few
+        seconds buy it, and is then within about 1% of the narrowest valid width; otherwise it
+        takes the narrowest of the other ends.
     side : {"both", "upper", "lower"}
         ``"upper"`` spends all of `delta` on ``high``, and ``low`` is then the sure one.
+    copies : int
+        The return is the total of this many independent runs.
+
+    Returns
+    -------
+    Interval
 
     Examples
     --------
@@ -118,29 +139,16 @@ def interval(
     >>> mc.interval(mc.solve(mc.examples.machine_repair()), 52, 0.01, side="upper").high
     102000.0
     """
-    steps, delta = check_request(ev, T, delta)
+    delta = check_request(ev, T, delta)
+    steps = ev._times(T, until_end=True)
     method = checks.option(method, "method", METHODS)
     side = checks.option(side, "side", ("both", "upper", "lower"))
-    tail = delta / 2 if side == "both" else delta
-    found: dict[str, Array] = {}
-    unsettled: Any = np.ones(steps.size, bool)
-    if method in ("best", "exact"):
-        found["exact"], final = exact_ends(ev, steps, tail, insist=method == "exact")
-        unsettled = ~final if method == "best" else np.isinf(found["exact"]).any(axis=0)
-    if method in ("best", "exact", "chernoff"):
-        found["chernoff"] = np.full((2, steps.size), np.nan)
-        if unsettled.any():
-            work, due = (1e9 if method == "chernoff" else 3e7), steps[unsettled]
-            guess = martingale.rough_variance(ev, due)
-            found["chernoff"][:, unsettled] = chernoff.chernoff(
-                ev._reachable, due, tail, guess, work
-            )
-    for name in ("freedman", "hoeffding", "azuma"):
-        if method == name or (method == "best" and name != "azuma"):  # Hoeffding's is never wider
-            found[name] = martingale.around_martingale(
-                ev, steps, martingale.radius(ev, steps, tail, name)
-            )
-    if method != "best" and (missing := np.isnan(found[method][0])).any():
+    copies = checks.count(copies, "copies")
+    found = _candidates(ev, steps, delta / 2 if side == "both" else delta, method, copies)
+    if (
+        method != "best"
+        and (missing := np.isnan(found["law" if method == "exact" else method][0])).any()
+    ):
         raise TooLargeError(
             f"method={method!r} is too costly on {ev._reachable.n_states:,} states at "
             f"T = {steps[missing][0]:.3g}. Use method='best', which always answers."
@@ -148,22 +156,53 @@ def interval(
     if side != "both":
         for ends in found.values():
             ends[int(side == "lower")] = np.nan
-    return narrowest(ev, T, steps, delta, found)
+    return narrowest(T, steps, delta, found, copies * sure_range(ev._reachable, steps))
 
 
-def check_request(ev: Evaluation, T: ArrayLike, delta: float) -> tuple[Array, float]:
+def _candidates(
+    ev: Evaluation, steps: Array, tail: float, method: str, copies: int
+) -> dict[str, Array]:
+    """Ends by each method that is worth trying, NaN where it gives none: shape (2, times) each."""
+    # Times after the return has stopped moving are all one time.
+    chain = ev._reachable
+    end = cutoff(
+        chain, steps[-1], max(_STILL_RUNNING * tail / copies, np.finfo(float).smallest_subnormal)
+    )
+    times, same = np.unique(steps.clip(max=end.time), return_inverse=True)
+    late = np.outer([-1, 1], copies * end.error * (steps > end.time))
+    found = {}
+    loose: Any = np.ones(times.size, bool)
+    if method in ("best", "exact"):
+        ends = law_ends(chain, times, tail, copies, _FEW_SECONDS if method == "best" else LIMIT)
+        found["exact"] = np.where(ends.exact, ends.values, np.nan)[:, same] + late
+        found["law"] = ends.values[:, same] + late
+        loose = ~ends.tight if method == "best" else np.isinf(ends.values).any(axis=0)
+    if method in ("best", "exact", "chernoff") and loose.any():
+        guess = Decomposition.of_evaluation(ev).rough_variance(times[loose])
+        bounds = np.full((2, times.size), np.nan)
+        bounds[:, loose] = chernoff_ends(
+            chain, times[loose], guess, tail, copies, insist=method == "chernoff"
+        )
+        found["chernoff"] = bounds[:, same] + late
+    for name in ("freedman", "hoeffding", "azuma"):
+        if method == name or (method == "best" and name != "azuma"):  # Hoeffding's is never wider
+            until = steps if chain.gamma < 1 else times[same]  # discounted sums need no cutoff
+            found[name] = martingale_ends(ev, until, tail, name, copies)
+    return found
+
+
+def check_request(ev: Evaluation, T: ArrayLike, delta: float) -> float:
     check_evaluation(ev)
     checks.limit(checks.length(T), MAX_TIMES, "times in T", "Ask for fewer times, or in batches.")
     if checks.fraction(delta, "delta") < 1e-300:
         raise ValueError(f"delta must be at least 1e-300, not {delta!r}.")
-    return ev._times(T), float(delta)
+    return float(delta)
 
 
 def narrowest(
-    ev: Evaluation, T: ArrayLike, steps: Array, delta: float, found: dict[str, Array]
+    T: ArrayLike, steps: Array, delta: float, found: dict[str, Array], sure: Array
 ) -> Interval:
     """Take the best end on each side. The candidates are not random, so the choice is free."""
-    sure = ev._sure_range(steps)
     names, candidates = [*found, "sure"], np.array([*found.values(), sure])
     winners = np.nanargmin(candidates * [[-1], [1]], axis=0)
     low, high = np.take_along_axis(candidates, winners[None], axis=0)[0].clip(*sure)

@@ -1,56 +1,88 @@
 """Bounds on the return that follow from the martingale decomposition alone."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import inequalities
 from ..common.checks import Array
 from ..common.compiled import EPS
-from ..policies.chain import discounted_sum
-from ..policies.evaluation import Evaluation
+from ..policies.chain import Chain, discounted_sum
+from ..policies.evaluation import Evaluation, chain_values
+from ..policies.increments import Increments, increments
 
 
-def around_martingale(ev: Evaluation, steps: Array, radius: Array) -> Array:
-    """Where the return lies if the martingale is within `radius` of zero."""
-    chain, step = ev._reachable, ev._increments
-    first = np.atleast_2d(ev.values)[0, ev.mdp.start > 0]
-    stage = (steps - 1).clip(0, step.variance.size - 1).astype(np.int64)
-    boundary = ev.gamma**steps * np.array([step.highest_next[stage], step.lowest_next[stage]])
-    centre = np.array([[first.min()], [first.max()]]) + np.zeros_like(boundary)
-    if ev._average:
-        gains = ev.gains[chain.states]
-        centre += np.outer([gains.min(), gains.max()], steps)
-    rounding = 4 * EPS * (np.abs(centre) + np.abs(boundary)) + 1e-12 * radius
-    reach = radius + discounted_sum(step.residual, ev.gamma, steps) + rounding
-    return np.where(steps > 0, centre - boundary + [[-1], [1]] * reach, 0.0)
+class Decomposition(NamedTuple):
+    """A chain, with the terms of return = centre + martingale + boundary by its own states."""
+
+    chain: Chain
+    first_values: Array
+    gains: Array
+    increments: Increments
+
+    @classmethod
+    def of_evaluation(cls, ev: Evaluation) -> "Decomposition":
+        """For what can happen from the start."""
+        states = ev._reachable.states
+        values = np.atleast_2d(ev.values)[0]
+        return cls(ev._reachable, values[states], ev.gains[states], ev._increments)
+
+    @classmethod
+    def of_chain(cls, chain: Chain, horizon: int | None) -> "Decomposition":
+        chain = replace(chain, states=np.arange(chain.n_states))
+        gains, values = chain_values(chain, horizon)
+        return cls(chain, np.atleast_2d(values)[0], gains, increments(chain, values, gains))
+
+    def around(self, steps: Array, radius: Array) -> Array:
+        """Where the return lies if the martingale is within `radius` of zero: shape (2, times).
+
+        The values solve their equation only up to a residual, so the increments' means are not
+        quite 0. The band is widened by their sum.
+        """
+        gamma, step = self.chain.gamma, self.increments
+        first = self.first_values[self.chain.start > 0]
+        stage = (steps - 1).clip(0, step.variance.size - 1).astype(np.int64)
+        boundary = gamma**steps * np.array([step.highest_next[stage], step.lowest_next[stage]])
+        centre = np.array([[first.min()], [first.max()]]) + np.zeros_like(boundary)
+        if self.gains.any():
+            centre += np.outer([self.gains.min(), self.gains.max()], steps)
+        rounding = 4 * EPS * (np.abs(centre) + np.abs(boundary)) + 1e-12 * radius
+        reach = radius + discounted_sum(step.residual, gamma, steps) + rounding
+        return np.where(steps > 0, centre - boundary + [[-1], [1]] * reach, 0.0)
+
+    def proxy(self, steps: Array, method: str) -> Array:
+        """The sum of squares that Hoeffding's or Freedman's inequality takes."""
+        step = self.increments
+        by_stage = step.width**2 if method == "hoeffding" else step.variance
+        return discounted_sum(by_stage, self.chain.gamma**2, steps)
+
+    def radius(self, steps: Array, tail: float, method: str, copies: int = 1) -> Array:
+        """What the copies' martingales together exceed with probability at most `tail`."""
+        squares = copies * self.proxy(steps, method)
+        if method == "hoeffding":
+            return inequalities.hoeffding(squares, tail, sides=1)
+        bounds = self.increments.bound
+        so_far = np.maximum.accumulate(self.chain.gamma ** np.arange(bounds.size) * bounds)
+        largest = so_far[(steps - 1).clip(0, bounds.size - 1).astype(np.int64)]
+        return inequalities.freedman(squares, largest, tail, sides=1)
+
+    def rough_variance(self, steps: Array) -> Array:
+        """The order of the return's variance, cheaply, as a place to start a search."""
+        low, high = self.around(steps, np.zeros(steps.size))
+        return self.proxy(steps, "freedman") + (high - low) ** 2 / 16
 
 
-def proxy(ev: Evaluation, steps: Array, method: str) -> Array:
-    """The sum of squares that the method's inequality takes."""
+def martingale_ends(ev: Evaluation, steps: Array, tail: float, method: str, copies: int) -> Array:
+    """Both ends for the total of independent copies, each failing with probability at most `tail`.
+
+    The copies' martingales, one after another, are again a martingale.
+    """
+    parts = Decomposition.of_evaluation(ev)
     if method == "azuma":
-        by_stage = (ev.gamma * np.atleast_1d(ev.max_deviation)[-(ev.horizon or 1) :]) ** 2
+        bounds = ev.gamma * np.atleast_1d(ev.max_deviation)[-(ev.horizon or 1) :]
+        squares = copies * discounted_sum(bounds**2, ev.gamma**2, steps)
+        radius = inequalities.azuma(squares, tail, sides=1)
     else:
-        by_stage = ev._increments.width**2 if method == "hoeffding" else ev._increments.variance
-    return discounted_sum(by_stage, ev.gamma**2, steps)
-
-
-def radius(ev: Evaluation, steps: Array, tail: float, method: str) -> Array:
-    """What the martingale exceeds, on one side, with probability at most `tail`."""
-    squares = proxy(ev, steps, method)
-    if method != "freedman":
-        return getattr(inequalities, method)(squares, tail, sides=1)
-    bounds = ev._increments.bound
-    so_far = np.maximum.accumulate(ev.gamma ** np.arange(bounds.size) * bounds)
-    largest = so_far[(steps - 1).clip(0, bounds.size - 1).astype(np.int64)]
-    return inequalities.freedman(squares, largest, tail, sides=1)
-
-
-def window(ev: Evaluation, steps: Array, tail: float) -> Array:
-    """The narrowest of these bands; each end fails with probability at most `tail`."""
-    least = np.minimum(*(radius(ev, steps, tail, method) for method in ("hoeffding", "freedman")))
-    return around_martingale(ev, steps, least).clip(*ev._sure_range(steps))
-
-
-def rough_variance(ev: Evaluation, steps: Array) -> Array:
-    """The order of the return's variance, cheaply, as a place to start a search."""
-    low, high = around_martingale(ev, steps, np.zeros(steps.size))
-    return proxy(ev, steps, "freedman") + (high - low) ** 2 / 16
+        radius = parts.radius(steps, tail, method, copies)
+    return copies * parts.around(steps, radius / copies)

@@ -1,102 +1,139 @@
 """Chernoff's bound from the return's own moment generating function.
 
+For any tilt > 0, R exceeds (log E exp(tilt R) - log tail) / tilt with probability at most `tail`.
 Every step here errs upwards: a weight that would underflow is raised to a floor, and a recursion
 that is cut short is continued at its fastest rate of growth. So any tilt gives a valid bound.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ..common.checks import Array
 from ..common.compiled import EPS, index, kernel
-from ..common.threads import run_watched
+from ..common.threads import DONE, STOP, run_watched
 from ..policies.chain import Chain, ChainArrays, discounted_count
 
 _FLOOR = 1e-140
+
+# These affect only how tight the bound is, and how long it takes.
 _PER_OCTAVE = 8  # tilts lie on a geometric grid, so that nearby times share the work
+_TYPICAL_TILTS = 6  # tried in one search
+_TYPICAL_SQUARINGS = 24
+_SLACK = 1e-5  # the share of log(1 / tail) that may be lost by cutting a recursion short
+_DISCOUNT_LEFT = 1e-6  # later rewards are given their largest value
 
 
-def chernoff(chain: Chain, steps: Array, tail: float, variance: Array, work: float) -> Array:
+class Effort(NamedTuple):
+    """How hard to search for the best tilt."""
+
+    work: float  # the outcomes that one tilt may visit
+    strides: tuple[int, ...] = (8, 4, 2, 1)  # on the grid of tilts, from an octave down
+
+
+def chernoff(
+    chain: Chain,
+    steps: Array,
+    tail: float | Array,
+    variance: Array,
+    effort: Effort,
+    copies: int = 1,
+) -> Array:
     """Both ends, each failing with probability at most `tail`; NaN at times that cost too much.
 
-    `variance` is a rough guess, and `work` the outcomes that one tilt may visit.
+    `variance` is a rough guess, for one copy. The ends at one time do not depend on the others.
     """
     ends = np.full((2, steps.size), np.nan)
-    cost = effective_steps(chain, steps) * chain.step_size
-    affordable = (cost <= work) | chain.homogeneous
-    if affordable.any():
-        steps, variance = steps[affordable], variance[affordable]
-        near = chain.reachable(steps[-1])
+    cost = _effective_steps(chain, steps) * chain.step_size
+    due = (cost <= effort.work) | chain.homogeneous
+    if due.any():
+        # For independent copies the logarithms add, which is to share out log(1 / tail).
+        log_odds = np.broadcast_to(-np.log(tail) / copies, steps.shape)
 
         def signed_end(sign: int, meter: Array) -> Array:
-            signed = near.with_rewards(sign * near.table.reward)
-            return sign * upper_end(signed, steps, tail, variance, work)[0]
+            signed = chain.with_rewards(sign * chain.table.reward)
+            search = steps[due], log_odds[due], variance[due], effort
+            return sign * copies * upper_end(signed, *search, meter)[0]
 
-        ends[:, affordable] = run_watched(signed_end, (-1, 1), 1000 * near.step_size)
+        work = min(cost[due][-1], effort.work)
+        if chain.homogeneous:
+            work = min(work, _squaring_cost(chain))
+        ends[:, due] = run_watched(signed_end, (-1, 1), 2 * _TYPICAL_TILTS * work)
     return ends
 
 
-def effective_steps(chain: Chain, steps: Array) -> Array:
-    """Discounted rewards past this count are given their largest value instead."""
+def _effective_steps(chain: Chain, steps: Array) -> Array:
     if chain.gamma == 1:
         return steps
-    return steps.clip(max=np.ceil(np.log(1e-6 * (1 - chain.gamma)) / np.log(chain.gamma)))
+    return steps.clip(max=np.ceil(np.log(_DISCOUNT_LEFT * (1 - chain.gamma)) / np.log(chain.gamma)))
 
 
 def upper_end(
-    chain: Chain, steps: Array, tail: float, variance: Array, work: float
+    chain: Chain, steps: Array, log_odds: Array, variance: Array, effort: Effort, meter: Array
 ) -> tuple[Array, Array]:
-    """The least of (log E exp(tilt R) - log tail) / tilt that a search finds, and its tilt."""
-    top, spread = chain.table.reward.max(), np.ptp(chain.table.reward) or 1.0
+    """The least of (log E exp(tilt R) + log_odds) / tilt that a search finds, and its tilt."""
+    top, spread = chain.levels[-1], np.ptp(chain.levels) or 1.0
     scaled = chain.with_rewards((chain.table.reward - top) / spread)
-    times, price = effective_steps(chain, steps).astype(np.int64), -np.log(tail)
+    times = _effective_steps(chain, steps).astype(np.int64)
 
     def objective(rungs: Array, which: Array) -> Array:
         out = np.empty(which.size)
         for rung in np.unique(rungs):
-            tilt, same = 2.0 ** (rung / _PER_OCTAVE), rungs == rung
-            out[same] = (log_mgf(scaled, tilt, times[which[same]], work) + price) / tilt
+            tilt, same = 2.0 ** (rung / _PER_OCTAVE), which[rungs == rung]
+            slack = _SLACK * log_odds[same]
+            log_mgf = _log_mgf(scaled, tilt, times[same], slack, effort.work, meter)
+            out[rungs == rung] = (log_mgf + log_odds[same]) / tilt
         return out
 
+    # Start from the best tilt for a normal law.
     deviation = np.sqrt(variance) / spread + 1e-3
-    rung = _PER_OCTAVE * np.ceil(np.log2(np.sqrt(2 * price) / deviation))
-    everything = np.arange(steps.size)
-    best = objective(rung, everything)
+    rung = _PER_OCTAVE * np.rint(np.log2(np.sqrt(2 * log_odds) / deviation))
+    best = objective(rung, np.arange(steps.size))
     # The objective has one minimum: walk downhill by octaves, then halve the stride.
-    for stride in (8, 4, 2, 1) if chain.step_size < 50_000 else (8, 4):
+    for stride in effort.strides:
         untried = np.ones(steps.size, bool)
-        for move in (stride, -stride):
+        for move in (-stride, stride):
             which = np.flatnonzero(untried)
-            while which.size:
+            while which.size and not meter[STOP]:
                 trial = objective(rung[which] + move, which)
                 gain = best[which] - trial
                 better = which[gain > 0]
                 best[better], untried[better] = trial[gain > 0], False
                 rung[better] += move
-                which = which[(gain > 1e-4 * deviation[which]) & (stride == _PER_OCTAVE)]
+                worthwhile = gain > 1e-4 * deviation[which] * np.sqrt(log_odds[which].clip(max=1))
+                which = which[worthwhile & (stride == _PER_OCTAVE)]
     highest = top * discounted_count(chain.gamma, steps)
     rounding = 4 * EPS * (np.abs(highest) + spread * times)
     return highest + spread * best + rounding, 2.0 ** (rung / _PER_OCTAVE) / spread
 
 
-def log_mgf(chain: Chain, tilt: float, times: Array, work: float) -> Array:
+def _squaring_cost(chain: Chain) -> float:
+    n = chain.n_states
+    return _TYPICAL_SQUARINGS * (5000 + n**2 * (3 + n / 30))
+
+
+def _log_mgf(
+    chain: Chain, tilt: float, times: Array, slack: Array, work: float, meter: Array
+) -> Array:
     """An upper bound on log E exp(tilt R_T), for rewards of at most 0; tight if work allows."""
-    n, last = chain.n_states, int(times[-1])
-    patience, squaring = last, np.inf
+    n, max_steps, squaring = chain.n_states, int(times[-1]), np.inf
     if chain.homogeneous:
-        squaring = last.bit_length() * (5000 + n**2 * (3 + (n + times.size) / 30))
-        patience = int(min(work, squaring / 2) // (chain.step_size + 2 * n + 20)) + 1
-    out, settled = _recur(chain.arrays, tilt, times, patience)
-    if not settled and squaring <= 10 * work:
-        out = _square(chain, tilt, times)
+        squaring = _squaring_cost(chain)
+        max_steps = int(min(work, squaring / 2) // (chain.step_size + 2 * n + 20)) + 1
+    out = np.zeros(times.size)
+    n_tight = _recur(chain.arrays, tilt, times, slack, max_steps, out, meter)
+    if n_tight < times.size and squaring <= 10 * work and not meter[STOP]:
+        out[n_tight:] = _square(chain, tilt, times[n_tight:])
     terms = min(chain.step_size, np.diff(chain.table.offsets).max() * n)
     return out + EPS * (times * (terms + 8.0) + 64 * np.abs(out))
 
 
 def _square(chain: Chain, tilt: float, times: Array) -> Array:
-    table = chain.table
+    table, n = chain.table, chain.n_states
     weights = np.maximum(table.probability * np.exp(tilt * table.reward), _FLOOR)
-    power, log_scale = table.matrix(weights).toarray(), 0.0
+    power = np.bincount(table.row * n + table.next_state, weights, n * n).reshape(n, n)
     mass, out = np.tile(_floored(chain.start), (times.size, 1)), np.zeros(times.size)
+    log_scale = 0.0
     for bit in range(int(times[-1]).bit_length()):
         if (due := np.flatnonzero(times >> bit & 1)).size:
             moved = mass[due] @ power
@@ -114,18 +151,31 @@ def _floored(weights: Array) -> Array:
 
 
 @kernel
-def _recur(chain: ChainArrays, tilt: float, times: Array, patience: int) -> tuple[Array, bool]:
-    """Carry E[exp(tilt R_t); S_t = s] forward, scaled to sum to 1."""
+def _recur(
+    chain: ChainArrays,
+    tilt: float,
+    times: Array,
+    slack: Array,
+    max_steps: int,
+    out: Array,
+    meter: Array,
+) -> int:
+    """Carry E[exp(tilt R_t); S_t = s] forward, scaled to sum to 1, and write its log into `out`.
+
+    Returns how many of the first times are within their `slack` of the truth.
+    """
     offsets, probability, next_state, reward, rows, start, gamma = chain
-    n, out, due = start.size, np.zeros(times.size), 0
+    n, due = start.size, 0
     mass, moved, log_total = start.copy(), np.zeros(n), 0.0
     homogeneous = gamma == 1 and len(rows) == 1
     for t in range(times[-1] + 1):
         while due < times.size and times[due] == t:
             out[due] = log_total
             due += 1
-        if due == times.size:
+        if due == times.size or meter[STOP]:
             break
+        if t % 64 == 0:  # more often, and the two sides would contend for the meter
+            meter[DONE] += 64 * probability.size / len(rows)
         strength, last_reward, factor = tilt * gamma ** float(t), 0.0, 1.0
         for s in range(n):
             if mass[s] > 0:
@@ -143,10 +193,13 @@ def _recur(chain: ChainArrays, tilt: float, times: Array, patience: int) -> tupl
             mass[s], moved[s] = moved[s] / total, 0.0
         if homogeneous:
             # If no entry grew faster than this, none ever will (Collatz and Wielandt).
-            settled = fastest / total - 1 <= 1e-4 / (times[-1] - t) + 16 * EPS
-            if settled or t >= patience:
+            log_growth, excess = np.log(min(fastest, 1.0)), fastest / total - 1
+            while due < times.size and excess <= slack[due] / (times[due] - t) + 16 * EPS:
+                out[due] = log_total + (times[due] - t) * log_growth
+                due += 1
+            if t >= max_steps:
                 for j in range(due, times.size):
-                    out[j] = log_total + (times[j] - t) * np.log(min(fastest, 1.0))
-                return out, settled
+                    out[j] = log_total + (times[j] - t) * log_growth
+                break
         log_total += np.log(total)
-    return out, True
+    return due

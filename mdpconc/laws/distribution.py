@@ -1,16 +1,40 @@
-"""A probability law on finitely many returns."""
+"""The law of the return at one time."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import checks
-from ..common.checks import Array
+from ..common.checks import Array, PrecisionError, TooLargeError
 from ..common.compiled import EPS
-from ..common.results import Result, brief
+from ..common.results import Result, brief, read_only
+from ..policies.chain import Chain
+from ..policies.ends import cutoff
+from ..policies.evaluation import Evaluation, check_evaluation
+from .engine import LIMIT, Request, laws
+from .inversion import MAX_POINTS
+from .law import Law
+from .refinement import Aim
+
+CDF_ERROR = 1e-9
+
+# First an exact law, then a smoothed one. The chances in each add up to half of CDF_ERROR at most,
+# which leaves the rest for rounding.
+_REQUESTS = (
+    Request(negligible=1e-15, allowance=1e-15, budget=LIMIT, fine_budget=LIMIT / 10),
+    Request(
+        negligible=3e-11,
+        allowance=1e-10,
+        budget=LIMIT,
+        fine_budget=LIMIT / 100,
+        aim=Aim(share=0.005, worst_share=0.005, tail=0.025, chance=1e-10),
+    ),
+)
+_STILL_RUNNING = 1e-17  # the chance at which a run is taken to have ended
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,14 +44,15 @@ class Distribution(Result):
     Attributes
     ----------
     values : ndarray
-        The possible returns, in increasing order. Those so unlikely that they are lost in
-        `cdf_error` may be left out.
+        The returns, in increasing order. Those so unlikely that they are lost in `cdf_error`
+        may be left out.
     probabilities : ndarray
         The probability of each.
     error : float
-        A sure bound on how far rounding to a grid moved the return; 0 on a lattice.
+        How far a return may have been moved; 0 on a lattice.
     cdf_error : float
-        A cautious estimate of how far floating-point arithmetic has moved `cdf`.
+        How far a probability may have been moved. The true P(R <= x) lies between
+        ``cdf(x - error) - cdf_error`` and ``cdf(x + error) + cdf_error``.
     minimize : bool
         Whether returns are costs, so that the worst are the highest.
 
@@ -44,7 +69,28 @@ class Distribution(Result):
     error: float = 0.0
     cdf_error: float = 0.0
     minimize: bool = False
-    _built_by_users = True
+
+    def __post_init__(self) -> None:
+        """Values may be given in any order, and with repeats."""
+        values = checks.numbers(self.values, "values")
+        probabilities = checks.numbers(self.probabilities, "probabilities")
+        if values.ndim != 1 or values.size == 0 or probabilities.shape != values.shape:
+            raise ValueError(
+                "values and probabilities must be flat, filled and equally long; their shapes are "
+                f"{values.shape} and {probabilities.shape}."
+            )
+        if (wrong := np.flatnonzero(~np.isfinite(values))).size:
+            raise ValueError(f"values[{wrong[0]}] is {values[wrong[0]]}; it must be finite.")
+        if (wrong := np.flatnonzero(~(probabilities >= 0))).size:
+            raise ValueError(f"probabilities[{wrong[0]}] is {probabilities[wrong[0]]}.")
+        if checks.is_not_one(total := probabilities.sum()):
+            raise ValueError(f"probabilities sum to {total:.9g}, not 1.")
+        if not (values[1:] > values[:-1]).all():
+            values, same = np.unique(values, return_inverse=True)
+            probabilities = np.bincount(same, probabilities)
+        vars(self).update(
+            values=read_only(values.copy()), probabilities=read_only(probabilities / total)
+        )
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(R <= x)."""
@@ -101,9 +147,98 @@ class Distribution(Result):
     def _summary(self) -> dict[str, str]:
         rows = {"mean": brief(self.mean()), "std": brief(self.variance() ** 0.5)}
         rows |= {f"{p:.0%} quantile": brief(self.icdf(p)) for p in (0.05, 0.5, 0.95)}
-        return rows | {"rounding": f"at most {self.error:.2g}" if self.error else "none"}
+        return rows | {"error": f"at most {self.error:.2g}" if self.error else "none"}
 
 
 def _running_total(probabilities: Array) -> Array:
-    totals = np.concatenate([[0], np.cumsum(probabilities)])
+    """From 0 to 1. Summed in blocks, n terms round like 2 sqrt(n)."""
+    n, width = probabilities.size, isqrt(probabilities.size) + 1
+    blocks = np.append(probabilities, np.zeros(-n % width)).reshape(-1, width).cumsum(axis=1)
+    blocks[1:] += np.cumsum(blocks[:-1, -1:], axis=0)
+    totals = np.append(0, blocks.ravel()[:n])
     return totals / totals[-1]
+
+
+def distribution(
+    ev: Evaluation, T: float, *, grid: float | None = None, copies: int = 1
+) -> Distribution:
+    """The law of the return at time `T`.
+
+    It is exact when undiscounted rewards lie on a lattice (whole numbers, cents, multiples of
+    0.005) that a few seconds can afford. Otherwise it is slightly smoothed: its ``error`` is at
+    most 0.5% of the central 95% range, or of the standard deviation if that range is a point. The
+    chance that every reward is 0 stays exact, and ``cdf_error`` is at most 1e-9.
+
+    Parameters
+    ----------
+    ev : Evaluation
+    T : int
+        One time. ``np.inf`` is the whole discounted return or, with no discount, the total until
+        the process ends.
+    grid : float, optional
+        The spacing of the values, in place of the default accuracy. The ``error`` is then at most
+        16 spacings, and at most one for each step of a short run.
+    copies : int
+        The return is the total of this many independent runs.
+
+    Returns
+    -------
+    Distribution
+
+    Raises
+    ------
+    TooLargeError
+        If that accuracy would take more than about a minute, or not fit in memory.
+    PrecisionError
+        If rounding could move a probability by more than 1e-9.
+
+    Examples
+    --------
+    >>> import numpy as np, mdpconc as mc
+    >>> law = mc.distribution(mc.solve(mc.examples.river_swim()), 10_000)
+    >>> law.icdf([0.025, 0.975]), law.error
+    (array([4133., 4429.]), 0.0)
+
+    The discounted cost of 20 machines, for ever:
+
+    >>> machine = mc.solve(mc.examples.machine_repair(), gamma=0.999)
+    >>> fleet = mc.distribution(machine, np.inf, copies=20)
+    >>> round(fleet.icdf(0.99), -5), bool(fleet.error < 0.005 * np.ptp(fleet.icdf([0.025, 0.975])))
+    (33500000.0, True)
+    """
+    check_evaluation(ev)
+    steps = ev._times(T, until_end=True)
+    if np.ndim(T):
+        raise ValueError("T must be a single time; call distribution once for each.")
+    grid = None if grid is None else checks.positive(grid, "grid")
+    law = law_of(ev._reachable, steps[0], checks.count(copies, "copies"), grid)
+    return Distribution(law.values, law.mass, law.error, _cdf_error(law), ev.mdp.minimize)
+
+
+def law_of(chain: Chain, T: float, copies: int, grid: float | None) -> Law:
+    """The law as `distribution` promises it."""
+    end, least_error = cutoff(chain, T, _STILL_RUNNING / copies), np.inf
+    for request in _REQUESTS:
+        for _, law, met in laws(chain, np.array([end.time]), copies, request._replace(grid=grid)):
+            law = law.loosened(error=copies * end.error, absolute=copies * end.chance)
+            if met and _cdf_error(law) <= CDF_ERROR:
+                return law
+            if met:
+                least_error = min(least_error, _cdf_error(law))
+    if least_error < 1:
+        raise PrecisionError(
+            f"At T = {T:.3g} rounding could move a probability by {least_error:.1e}. "
+            "Use a smaller T, or interval, which always answers."
+        )
+    accuracy = f"on a grid of {grid:g}" if grid else "to within 0.5% of its central range"
+    raise TooLargeError(
+        f"The law on {chain.n_states:,} states at T = {T:.3g}, {accuracy}, needs more than the "
+        f"limit of {LIMIT:.0e} operations or {MAX_POINTS:.0e} points. Pass a coarser grid or a "
+        "smaller T, or use interval, which always answers and leaves out rare extremes."
+    )
+
+
+def _cdf_error(law: Law) -> float:
+    if law.mass.size == 1:
+        return float(law.absolute)
+    return float(law.absolute + law.relative + 2 * EPS * np.sqrt(law.mass.size))

@@ -1,44 +1,81 @@
-"""The law of the return on a lattice, one step at a time.
+"""The law of the return on a grid, one step at a time.
 
-Only positive numbers are added, so even the far tails keep their relative accuracy.
+Rewards are counted in steps of the grid. One that falls between two points is split between them
+in the proportions that keep its mean. Only positive numbers are added, so even the far tails keep
+their relative accuracy.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..common.checks import Array, limit
-from ..common.compiled import EPS, index, kernel
+from ..common.compiled import EPS, exact_kernel, index, kernel
+from ..common.threads import run_with_progress
 from ..policies.chain import Chain, ChainArrays
+from .law import Law
 
 MAX_CELLS = 10**8
 WAY_ROUND = "Pass a coarser grid or a smaller T, or use interval, which always answers."
-_NO_BAND = np.empty((2, 0))
+
+_CELLS_IN_CACHE = 10**5
+_WORK_PER_CALL = 1e7  # nanoseconds between looks at the cost and at Ctrl-C
+_FAR = 2.0**61  # beyond any window, and within the integers
+_NO_DISCOUNT_LEFT = 1e-100  # subnormal numbers are slow
 
 
-def cost(chain: Chain, steps: Any, width: Any) -> Array:
-    """Roughly the nanoseconds needed to reach each time, where the law has `width` points."""
-    n = chain.n_states
-    work = steps * (chain.step_size * (8 + 0.1 * width) + n * (8 + 0.1 * width))
-    work = work * np.where(n * width > 1e5, 3, 1) + 20 * width  # out of the cache
-    return np.where(n * width <= MAX_CELLS / 2, work, np.inf)
+class Band(NamedTuple):
+    """The least and greatest returns allowed at times 1, 2, ..., each of shape (2, times).
+
+    Row 0 is for the paths on which no reward has been split, and row 1 for the others.
+    """
+
+    floor: Array
+    ceiling: Array
+
+
+class _Windows(NamedTuple):
+    """Window w holds the returns from ``first[w]`` on, at ``mass[at[w] : at[w] + length[w]]``.
+
+    State s has window s for its paths with no split reward, and window n + s for the others.
+    """
+
+    at: Array
+    first: Array
+    length: Array
+
+
+def cost(chain: Chain, steps: float, cells: float) -> float:
+    """Roughly the nanoseconds for these steps, while the windows hold this many cells in all."""
+    if cells > MAX_CELLS / 2:
+        return np.inf
+    n, per_cell = chain.n_states, 0.1 if cells <= _CELLS_IN_CACHE else 0.3
+    return steps * (chain.step_size + n) * (8 + per_cell * cells / n)
+
+
+def is_instant(chain: Chain, steps: float) -> bool:
+    """Whether it takes next to no time to keep every return, however unlikely."""
+    cells = chain.n_states * (steps * np.ptp(chain.levels) + 1)
+    return cost(chain, steps, cells) <= _WORK_PER_CALL
 
 
 class Recursion:
-    """The joint law of the state and the rounded return, for a chain with rewards in steps.
+    """The joint law of the state and the return.
 
-    Each state keeps its own window of returns. Mass below `negligible` is dropped from the ends
-    and counted in `lost`; mass that leaves the band is counted in `crossed`.
+    Mass below `negligible` is dropped from the ends of each window and counted in `lost`. Mass
+    that leaves the `band` is counted in `crossed`.
     """
 
-    def __init__(self, chain: Chain, negligible: float, band: Array = _NO_BAND) -> None:
-        self._chain, self._negligible, self._band = chain, negligible, band
+    def __init__(self, chain: Chain, negligible: float, band: Band | None = None) -> None:
+        self._chain, self._negligible = chain, negligible
+        self._band = band or Band(np.empty((2, 0)), np.empty((2, 0)))
         n = chain.n_states
         self._mass, self._spare = chain.start.copy(), np.empty(n)
-        # For each state: where its window is stored, its first return, and its length.
-        self._windows = np.array([np.arange(n), np.zeros(n, np.int64), chain.start > 0])
+        self._windows = _Windows(*np.zeros((3, 2 * n), np.int64))
+        self._windows.at[:n], self._windows.length[:n] = np.arange(n), chain.start > 0
         self._gone, self.time = np.zeros(2), 0
-        self._terms = min(np.bincount(chain.table.next_state).max(), chain.step_size)
+        self._longest_sum = min(np.bincount(chain.table.next_state).max(), chain.step_size)
 
     @property
     def lost(self) -> float:
@@ -48,117 +85,146 @@ class Recursion:
     def crossed(self) -> float:
         return float(self._gone[1])
 
-    @property
-    def relative_error(self) -> float:
-        """Rounding compounds once a step for each term of the longest sum."""
-        return 2 * EPS * (self.time * (self._terms + 4.0) + self._mass.size)
+    def relative_error(self, time: float) -> float:
+        """A bound on the rounding of any probability, which compounds with each term summed."""
+        return EPS / 2 * (time * (self._longest_sum + 4.0) + self._chain.n_states)
 
-    def advance_to(self, time: int, budget: float = np.inf) -> None:
-        """Give up once the steps left would cost more than `budget` at the present width."""
+    def advance(self, time: int, budget: float) -> Iterator[int]:
+        """Go on to `time`, yielding the steps taken now and then.
+
+        Raises `TooLargeError` as soon as the windows' present size puts the cost over `budget`.
+        """
+        spent = 0.0
         while self.time < time:
-            ahead = cost(self._chain, time - self.time, self._windows[2].mean())
-            limit(float(ahead), budget, "operations for the law", WAY_ROUND)
-            end = min(time, self.time + 1 + 10**7 // (self._mass.size + self._chain.step_size))
-            work = self._mass, self._spare, self._windows, self._gone
+            cells = self._windows.length.sum()
+            step_cost, before = cost(self._chain, 1, cells), self.time
+            ahead = (time - before) * step_cost
+            limit(spent + ahead, budget, "operations for the law", WAY_ROUND)
+            end = min(time, before + 1 + int(_WORK_PER_CALL / step_cost))
             rules = self._chain.arrays, self._negligible, self._band
-            self.time, needed, swapped = _advance(*rules, *work, self.time, end)
-            if swapped:
+            state = self._mass, self._spare, self._windows, self._gone
+            self.time, cells_needed = _advance(*rules, *state, before, end)
+            if (self.time - before) % 2:
                 self._mass, self._spare = self._spare, self._mass
-            if needed:
-                limit(needed, MAX_CELLS, "cells for the law", WAY_ROUND)
-                self._spare = np.empty(min(needed * 3 // 2, MAX_CELLS))
+            spent += (self.time - before) * step_cost
+            if cells_needed:
+                ahead = cost(self._chain, time - self.time, cells_needed)
+                limit(cells_needed, MAX_CELLS / 2, "cells for the law", WAY_ROUND)
+                limit(spent + ahead, budget, "operations for the law", WAY_ROUND)
+                self._spare = np.empty(2 * cells_needed)
+            yield self.time - before
 
-    def law(self) -> tuple[int, Array]:
-        """The lowest point, and the probabilities from there on."""
-        at, first, length = self._windows[:, self._windows[2] > 0]
-        low = first.min()
-        width = (first + length).max() - low
-        limit(width, MAX_CELLS, "cells for the law", WAY_ROUND)
-        probabilities = _marginal(self._mass, at, first - low, length, np.zeros(width))
-        return int(low), probabilities / probabilities.sum()
-
-
-@kernel
-def extreme_returns(chain: ChainArrays, n_steps: int) -> Array:
-    """The least and the greatest return of any path, at times 1, 2, ..."""
-    offsets, _, next_state, reward, rows, start, gamma = chain
-    out, best, following = np.empty((2, n_steps)), np.empty(start.size), np.empty(start.size)
-    for side, sign in enumerate((-1.0, 1.0)):
-        for s in range(start.size):
-            best[s] = 0.0 if start[s] > 0 else -np.inf
-        for t in range(n_steps):
-            following[:] = top = -np.inf
-            weight = sign * gamma ** float(t)
-            for s in range(start.size):
-                row = rows[min(t, len(rows) - 1), s]
-                for k in range(offsets[row], offsets[row + 1]):
-                    total = best[s] + weight * reward[k]
-                    following[next_state[k]] = max(following[next_state[k]], total)
-                    top = max(top, total)
-            best, following, out[side, t] = following, best, sign * top
-    return out
+    def law(self, time: float, budget: float) -> Law:
+        """Advance to `time`, and give the law there, with its values in steps of the grid."""
+        steps = int(time) - self.time
+        run_with_progress(lambda _: self.advance(int(time), budget), [None], steps, n_threads=1)
+        at, first, length = (column[self._windows.length > 0] for column in self._windows)
+        # Windows can lie far apart, so the gaps between them are closed up.
+        order = np.argsort(first)
+        at, first, length = at[order], first[order], length[order]
+        reach = np.maximum.accumulate(first + length)
+        skipped = np.cumsum(np.append(first[0], (first[1:] - reach[:-1]).clip(min=0)))
+        total = np.zeros(reach[-1] - skipped[-1])
+        _add_windows(self._mass, _Windows(at, first - skipped, length), total)
+        cells = np.flatnonzero(total)
+        window = (first - skipped).searchsorted(cells, "right") - 1
+        points = (cells + skipped[window]).astype(float)
+        return Law(points, total[cells], absolute=self.lost, relative=self.relative_error(time))
 
 
-@kernel
-def _marginal(mass: Array, at: Array, first: Array, length: Array, out: Array) -> Array:
-    for s in range(at.size):
-        for j in range(length[s]):
-            out[index(first[s] + j)] += mass[index(at[s] + j)]
-    return out
+@exact_kernel
+def _add_windows(mass: Array, windows: _Windows, total: Array) -> None:
+    at, first, length = windows
+    for w in range(at.size):
+        for i in range(index(length[w])):
+            total[index(first[w]) + i] += mass[index(at[w]) + i]
 
 
 @kernel
 def _advance(
     chain: ChainArrays,
     negligible: float,
-    band: Array,
+    band: Band,
     mass: Array,
     spare: Array,
-    windows: Array,
+    windows: _Windows,
     gone: Array,
     begin: int,
     end: int,
-) -> tuple[int, int, bool]:
-    """Return the time reached, the room needed to go on (if any), and if the buffers swapped."""
-    offsets, probability, next_state, reward, rows, _, gamma = chain
-    at, first, length = windows[0], windows[1], windows[2]
-    n, swapped = at.size, False
-    new_at, new_first, new_end = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.int64)
+) -> tuple[int, int]:
+    """Return the time reached, and the cells needed to go on if `spare` is too small.
+
+    Each step writes into the other of `mass` and `spare`.
+    """
+    offsets, probability, next_state, reward, rows, start, gamma = chain
+    (at, first, length), n = windows, start.size
+    new_at, new_first = np.empty(2 * n, np.int64), np.empty(2 * n, np.int64)
+    new_end = np.empty(2 * n, np.int64)
+
+    def move(w: int, k: int, discount: float) -> tuple[int, int, float]:
+        """The window and first point that outcome k takes window w to, and the share one above."""
+        paid = discount * reward[k]
+        whole = np.floor(paid)
+        split = w >= n or paid != whole
+        return next_state[k] + n * split, first[w] + int(whole), paid - whole
+
     for t in range(begin, end):
-        weight, stage = gamma ** float(t), min(t, len(rows) - 1)
-        for s in range(n):
-            new_first[s], new_end[s] = 2**62, 0
-        for s in range(n):
-            if length[s]:
-                for k in range(offsets[rows[stage, s]], offsets[rows[stage, s] + 1]):
-                    to, low = next_state[k], first[s] + int(np.rint(reward[k] * weight))
-                    new_first[to] = min(new_first[to], low)
-                    new_end[to] = max(new_end[to], low + length[s])
+        stage, discount = min(t, len(rows) - 1), gamma ** float(t)
+        if discount < _NO_DISCOUNT_LEFT:
+            discount = 0.0
+
+        # Find how far each new window reaches, and cut it to the band.
+        new_first[:] = int(_FAR)
+        new_end[:] = -int(_FAR)
+        for w in range(2 * n):
+            row = rows[stage, w if w < n else w - n]
+            for k in range(offsets[row], offsets[row + 1] if length[w] else 0):
+                to, low, share = move(w, k, discount)
+                new_first[to] = min(new_first[to], low)
+                new_end[to] = max(new_end[to], low + length[w] + (share > 0))
         size = 0
-        for s in range(n):
-            new_at[s] = size
-            size += max(new_end[s] - new_first[s], 0)
+        for w in range(2 * n):
+            if band.floor.size:
+                floor, ceiling = band.floor[int(w >= n), t], band.ceiling[int(w >= n), t]
+                new_first[w] = max(new_first[w], int(np.ceil(min(max(floor, -_FAR), _FAR))))
+                new_end[w] = min(new_end[w], int(np.floor(min(max(ceiling, -_FAR), _FAR))) + 1)
+            new_end[w] = max(new_end[w], new_first[w])
+            new_at[w] = size
+            size = min(size + new_end[w] - new_first[w], int(_FAR))
         if size > spare.size:
-            return t, size, swapped
-        for j in range(size):
-            spare[j] = 0.0
-        for s in range(n):
-            if length[s]:
-                for k in range(offsets[rows[stage, s]], offsets[rows[stage, s] + 1]):
-                    to, low = next_state[k], first[s] + int(np.rint(reward[k] * weight))
-                    source, target = index(at[s]), index(new_at[to] + low - new_first[to])
-                    p = probability[k]
-                    for i in range(index(length[s])):
+            return t, size
+
+        # Move the mass.
+        for i in range(index(size)):
+            spare[i] = 0.0
+        for w in range(2 * n):
+            row = rows[stage, w if w < n else w - n]
+            for k in range(offsets[row], offsets[row + 1] if length[w] else 0):
+                to, low, share = move(w, k, discount)
+                for above in range(2 if share > 0 else 1):
+                    p = probability[k] * (share if above else 1 - share)
+                    skip = min(max(new_first[to] - low - above, 0), length[w])
+                    stop = max(min(new_end[to] - low - above, length[w]), skip)
+                    source = index(at[w] + skip)
+                    target = index(new_at[to] + low + above + skip - new_first[to])
+                    for i in range(index(stop - skip)):
                         spare[target + i] += p * mass[source + i]
-        mass, spare, swapped = spare, mass, not swapped
-        floor, ceiling = (band[0, t], band[1, t]) if band.size else (-np.inf, np.inf)
-        for s in range(n):
-            low, high, zero = new_first[s], new_end[s] - 1, new_at[s] - new_first[s]
-            while low <= high and (low < floor or mass[zero + low] < negligible):
-                gone[int(low < floor or low > ceiling)] += mass[zero + low]
+                    outside = 0.0
+                    for i in range(index(at[w]), source):
+                        outside += mass[i]
+                    for i in range(index(at[w] + stop), index(at[w] + length[w])):
+                        outside += mass[i]
+                    gone[1] += p * outside
+        mass, spare = spare, mass
+
+        # Drop the negligible ends.
+        for w in range(2 * n):
+            low, high = new_at[w], new_at[w] + new_end[w] - new_first[w]
+            while low < high and mass[low] < negligible:
+                gone[0] += mass[low]
                 low += 1
-            while low <= high and (high > ceiling or mass[zero + high] < negligible):
-                gone[int(high > ceiling)] += mass[zero + high]
+            while low < high and mass[high - 1] < negligible:
+                gone[0] += mass[high - 1]
                 high -= 1
-            at[s], first[s], length[s] = zero + low, low, max(high - low + 1, 0)
-    return end, 0, swapped
+            at[w], first[w], length[w] = low, new_first[w] + low - new_at[w], high - low
+    return end, 0

@@ -70,9 +70,7 @@ def cutoff(chain: Chain, T: float, negligible: float) -> Cutoff:
     one, the run has ended by then except with probability `negligible`.
     """
     if chain.gamma < 1:
-        time = np.ceil(np.log(EPS * (1 - chain.gamma)) / np.log(chain.gamma))
-        error = np.abs(chain.table.reward).max() * chain.gamma**time / (1 - chain.gamma)
-        return Cutoff(time, error) if time < T else Cutoff(T)
+        return discount_cutoff(chain, T)
     if not chain.stationary or T < -np.log(negligible) or 0 not in chain.levels:
         return Cutoff(T)
     if paying_for_ever(chain).size:
@@ -84,6 +82,15 @@ def cutoff(chain: Chain, T: float, negligible: float) -> Cutoff:
             raise
         return Cutoff(T)
     return Cutoff(time, chance=negligible) if time < T else Cutoff(T)
+
+
+def discount_cutoff(chain: Chain, T: float) -> Cutoff:
+    """`cutoff`, by the discount alone. A constant reward has a closed form, and needs none."""
+    if chain.gamma == 1 or chain.levels.size == 1:
+        return Cutoff(T)
+    time = np.ceil(np.log(EPS * (1 - chain.gamma)) / np.log(chain.gamma))
+    error = np.abs(chain.levels).max() * chain.gamma**time / (1 - chain.gamma)
+    return Cutoff(time, error) if time < T else Cutoff(T)
 
 
 def time_to_leave(table: Outcomes, transient: Array, chance: float) -> float:
@@ -101,7 +108,7 @@ def time_to_leave(table: Outcomes, transient: Array, chance: float) -> float:
     longest, least_fall = remaining.max(), fall[transient].min()
     if not least_fall > 0.5:  # it is 1 in exact arithmetic
         raise PrecisionError(TOO_SLOW)
-    return np.ceil(longest / least_fall * np.log(2 * longest / chance))
+    return np.ceil(longest / least_fall * (np.log(2 * longest) - np.log(chance)))
 
 
 def sure_range(chain: Chain, steps: Array) -> Array:

@@ -12,6 +12,7 @@ from .ends import expected_total
 
 MAX_WORK = 5e10  # outcomes visited, or their equivalent in matrix products
 _TRIAL_WORK = 3e8  # spent on a longer job, in the hope that the chain settles
+_PRODUCT_OVERHEAD = 2e4  # of NumPy, for one squaring
 _MOST_STATES_TO_SQUARE = 3000
 
 
@@ -51,7 +52,7 @@ def _at_finite_times(chain: Chain, steps: Array, max_work: float) -> Array:
     chain = chain.reachable(steps[-1])
     times, n = steps.astype(np.int64), chain.n_states
     stepping = steps[-1] * chain.step_size
-    squaring = np.log2(steps[-1] + 1) * n**2 * (n + steps.size) / 10
+    squaring = np.log2(steps[-1] + 1) * (_PRODUCT_OVERHEAD + n**2 * (n + steps.size) / 10)
     if not chain.stationary or n > _MOST_STATES_TO_SQUARE:
         squaring = np.inf
     work = stepping

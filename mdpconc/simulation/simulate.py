@@ -8,18 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..common import checks
-from ..common.checks import Array
+from ..common.checks import Array, PrecisionError
 from ..common.compiled import exact_kernel, index
 from ..common.results import Result, brief
 from ..common.threads import N_THREADS, run_with_progress
 from ..models.outcomes import Outcomes
+from ..policies.ends import paying_for_ever, require_end, time_to_leave
 from ..policies.evaluation import Evaluation, check_evaluation
+from ..policies.poisson import recurrent_classes
 from .sampling import alias_tables, next_bits, pick, seed_streams
 
 MAX_RECORDS = 10**8
 MAX_STEPS = 10**13
 _LANES = 256  # paths stepped in turn, so that one's wait for memory hides behind the others' work
 _STEPS_PER_CALL = 2**22  # a few milliseconds between looks at Ctrl-C
+_NEVER = 2**62  # stands for T = inf among whole times
+_FIRST_LOOK = 16  # steps before the first look at whether all paths have ended
+_UNLIKELY = 0.01  # for the estimate of how long a path lasts
 _BLOCK = 1024  # rewards are added in blocks, which keeps the rounding of long sums small
 
 
@@ -34,7 +39,7 @@ class Paths(Result):
     returns : ndarray
         R_T, the (discounted) sum of the first T rewards.
     states : ndarray
-        The position of S_T.
+        The position of S_T. At ``T = inf``, that of the first state in the path's final class.
     martingale : ndarray
         The sum of ``gamma**t * D_t`` over t < T.
     variance : ndarray
@@ -77,7 +82,7 @@ def simulate(
     ----------
     ev : Evaluation
     T : int or increasing array of int
-        Time 0 records the start.
+        Time 0 records the start. ``np.inf`` runs each path to its end, if the process has one.
     n_paths : int
     rng : int or numpy.random.Generator, optional
     n_threads : int, optional
@@ -92,40 +97,80 @@ def simulate(
     True
     """
     check_evaluation(ev)
-    steps, n_paths = checks.times(T, ev.horizon), checks.count(n_paths, "n_paths")
+    steps, n_paths = checks.times(T, ev.horizon, allow_inf=True), checks.count(n_paths, "n_paths")
     n_threads = N_THREADS if n_threads is None else checks.count(n_threads, "n_threads")
-    check_run(n_paths, steps)
+    final, longest = _final_states(ev, steps[-1])
+    check_run(n_paths, steps.clip(max=longest))
     key = checks.generator(rng).integers(2**64, size=4, dtype=np.uint64)
-    times, chain = steps.astype(np.int64), ev._chain
+    times, chain = steps.clip(max=_NEVER).astype(np.int64), ev._chain
     handles, slots = alias_tables(*chain.table.moves, chain.table.reward)
     first = np.flatnonzero(chain.start).astype(np.int32)
     draw = Outcomes(np.array([0, first.size]), chain.start[first], first, np.zeros(first.size))
     start = alias_tables(*draw.moves, draw.reward)
-    variances, values = ev._all_increments.variances, np.atleast_2d(ev.values)
+    variances, values = ev._all_increments.variances, np.atleast_2d(ev._chain_values)
     gains = ev.gains if np.ptp(ev.gains) else np.empty(0)
     model = handles[chain.rows], slots, variances, gains, ev.gamma
     shape = n_paths, times.size
     records = np.empty(shape), np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
     returns, states, martingale, _ = records
-    last = int(times[-1])
-    group = min(max(_LANES, 2**18 // (last + 4)), -(-n_paths // n_threads))
+    last, expected = int(times[-1]), int(min(times[-1], longest))
+    group = min(max(_LANES, 2**18 // (expected + 4)), -(-n_paths // n_threads))
 
     def walk(begin: int) -> Iterator[int]:
         rows, n = slice(begin, begin + group), min(group, n_paths - begin)
         streams, sums = seed_streams(key, begin, n), np.zeros((6, n))
         state = _draw_start(start[0][0], start[1], streams)
-        centre = values[0, state][:, None] + (0 if gains.size else ev.gains[0] * steps)
+        drift = ev.gains[0] * steps if ev.gains[0] and not gains.size else 0
+        centre = values[0, state][:, None] + drift
         out = [record[rows] for record in records]
-        for t in range(0, last + 1, stride := max(1, _STEPS_PER_CALL // n // _BLOCK) * _BLOCK):
-            _advance(
-                *model, streams, state, sums, t, t + stride, times, times.searchsorted(t), *out
-            )
-            yield n * (min(t + stride, last) - t)
+        t, most = 0, max(1, _STEPS_PER_CALL // n // _BLOCK) * _BLOCK
+        while t <= last:
+            stride = min(_FIRST_LOOK + t // 4, most) if final.size else most
+            due = times.searchsorted(t)
+            _advance(*model, streams, state, sums, t, t + stride, times, due, *out)
+            yield n * (min(t + stride, expected) - min(t, expected))
+            t += stride
+            due = times.searchsorted(t)
+            if final.size and _all_ended(final, state, steps[due:]):
+                total = sums[:3] + sums[3:]
+                figures = total[0], final[0, state], -total[2], total[1]
+                for record, figure in zip(out, figures, strict=True):
+                    record[:, due:] = figure[:, None]
+                break
         boundary = ev.gamma**steps * values[times.clip(max=len(values) - 1), states[rows]]
         martingale[rows] += returns[rows] - centre + boundary
 
-    run_with_progress(walk, range(0, n_paths, group), n_paths * last, n_threads)
+    run_with_progress(walk, range(0, n_paths, group), n_paths * expected, n_threads)
     return Paths(checks.whole(steps, T), *(x.reshape(n_paths, *np.shape(T)) for x in records))
+
+
+def _final_states(ev: Evaluation, T: float) -> tuple[Array, float]:
+    """For a process that ends, what lets a path stop early, and about the most steps that it takes.
+
+    Row 0 has the first state of each state's recurrent class (-1 if it is transient), and row 1
+    whether it is alone there. The array is empty if paths must run all the way.
+    """
+    chain = ev._reachable
+    if T == np.inf:
+        require_end(chain, ev.mdp.states)
+    elif T < _BLOCK or ev.horizon or 0 not in chain.levels or paying_for_ever(chain).size:
+        return np.empty(0), T
+    classes = recurrent_classes(chain.table)
+    recurrent, members = chain.states[classes >= 0], classes[classes >= 0]
+    _, firsts, sizes = np.unique(members, return_index=True, return_counts=True)
+    final = np.array([np.full(ev.mdp.n_states, -1), np.zeros(ev.mdp.n_states, int)])
+    final[:, recurrent] = recurrent[firsts][members], sizes[members] == 1
+    try:
+        longest = time_to_leave(chain.table, classes < 0, _UNLIKELY)
+    except PrecisionError:
+        longest = T
+    return final, longest
+
+
+def _all_ended(final: Array, state: Array, steps_left: Array) -> bool:
+    """Whether nothing more can change. At a finite time, that includes the state."""
+    needs_state = steps_left.size > 0 and steps_left[0] < np.inf
+    return bool((final[1, state] == 1).all() if needs_state else (final[0, state] >= 0).all())
 
 
 def check_run(n_paths: int, steps: Array) -> None:
@@ -201,7 +246,7 @@ def _advance(
             due += 1
         if due == times.size:
             break
-        stop = min(times[due], t - t % _BLOCK + _BLOCK)
+        stop = min(times[due], t - t % _BLOCK + _BLOCK, end)
         if state.size < 4:  # too few paths to hide the waits: keep each one in registers
             for i in range(state.size):
                 w, x, y, z, s = a[i], b[i], c[i], d[i], state[i]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,6 +7,7 @@ from scipy import optimize, special
 
 import mdpconc as mc
 from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, random_case
+from tests.real_models import queue, rare_loss
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
@@ -71,3 +74,33 @@ def test_no_randomness_means_no_width():
     assert not mc.envelope(ev, [1, 1e9]).width.any()
     cycle = mc.envelope(mc.solve(mc.MDP([[0, 1], [1, 0]], [1, 0])), [1e6, 1e6 + 1])
     assert cycle.contains([5e5, 5e5 + 1]).all() and (cycle.width < 0.501).all()
+
+
+@pytest.mark.parametrize(("gamma", "T"), [(1, 10**5), (0.99, np.inf)])
+def test_the_far_end_of_a_long_queue_does_not_widen_the_band(gamma, T):
+    short, long = (mc.solve(queue(n), gamma=gamma) for n in (100, 1000))
+    assert mc.envelope(long, T).width < 1.25 * mc.envelope(short, T).width
+    if gamma == 1:
+        assert mc.envelope(long, T).width < 5 * (326_831 - 276_252)  # the exact 95% interval
+
+
+def test_a_trimmed_band_holds_across_its_epochs():
+    ev = mc.solve(queue(300))
+    band = mc.envelope(ev, np.arange(1, 601), 0.5)
+    assert 0 < mc.crossing_probability(ev, band.low, band.high) <= 0.5
+
+
+@pytest.mark.parametrize("setting", [{}, {"gamma": 0.99}, {"horizon": 100}])
+def test_a_rare_loss_is_left_out_only_while_it_is_rare(setting):
+    ev, times = mc.solve(rare_loss(1e-9), **setting), np.arange(1, 101)
+    band = mc.envelope(ev, times)
+    assert band.width[-1] < 1.5 * mc.envelope(coin(**setting), 100).width
+    assert mc.crossing_probability(ev, band.low, band.high) <= 0.05
+    if not setting:  # by now the loss has come, twice or more, in over a quarter of runs
+        assert mc.envelope(ev, 10**9).low < 5e8 - 2e6
+
+
+def test_the_solvers_residual_widens_the_line():
+    ev = coin(horizon=10**4)
+    band = mc.envelope(replace(ev, values=ev.values * 1.1), 10**4)
+    assert band.contains([4900, 5100]).all()

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from math import log, sqrt
 
 import numpy as np
@@ -8,7 +9,17 @@ from scipy import optimize, stats
 import mdpconc as mc
 from mdpconc.guarantees.interval import METHODS
 from tests import families
-from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, outside, random_case
+from tests.oracles import (
+    HORIZON,
+    SETTINGS,
+    coin,
+    ending_case,
+    for_seeds,
+    outside,
+    random_case,
+    sum_of_two,
+)
+from tests.real_models import chain, pump, queue, rare_loss, scattered, yearly
 
 MODELS = [mc.examples.river_swim(), mc.examples.inventory(), mc.examples.two_state()]
 
@@ -132,8 +143,11 @@ def test_intervals_scale_with_the_unit_and_shift_with_the_origin(seed, setting):
         band = mc.interval(case.evaluate(), T, method=method)
         moved = mc.interval(case.evaluate(scale=0.37, shift=1000), T, method=method)
         ends = (np.array([moved.low, moved.high]) - shift) / 0.37
-        # With a discount, a reward that falls half way between grid points may round either way.
-        assert_allclose(ends, [band.low, band.high], atol=1e-6 if case.gamma == 1 else 1e-3)
+        # A smoothed law's grid passes through 0, and so does not move with the origin.
+        smoothed = "law" in band.method + moved.method
+        assert_allclose(ends, [band.low, band.high], atol=0.01 * band.width if smoothed else 1e-6)
+        scaled = mc.interval(case.evaluate(scale=0.37), T, method=method)
+        assert (scaled.low, scaled.high) == pytest.approx((0.37 * band.low, 0.37 * band.high))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -174,8 +188,6 @@ def test_best_answers_on_100_000_states(setting):
     deviations = band.width / 2 / np.sqrt(ev.variance(1e4))
     assert band.contains(mc.simulate(ev, 1e4, n_paths=200, rng=0).returns).mean() > 0.95
     assert 1.9 < deviations < (3 if not setting else 12)
-    with pytest.raises(mc.TooLargeError, match="method='best'"):
-        mc.interval(ev, 1e4, method="exact")
 
 
 def test_an_interval_built_by_hand_owns_its_arrays():
@@ -191,3 +203,118 @@ def test_a_difference_of_intervals():
     assert (gap.low, gap.high, gap.delta) == (a.low - b.high, a.high, 0.05)
     with pytest.raises(ValueError, match="same T"):
         a - mc.interval(coin(), 99)
+
+
+# The ends are the 2.5% and 97.5% points of 1e5 or more paths from an independent simulator.
+@pytest.mark.parametrize(
+    ("mdp", "gamma", "T", "low", "high"),
+    [
+        (scattered(500), 1, 1000, 489.3, 525.0),
+        (scattered(500), 1, 10**4, 5012.6, 5126.0),
+        (pump(365), yearly(0.03, 365), 1825, 48_750, 99_570),
+        (pump(12), yearly(0.03, 12), np.inf, 416_400, 529_300),
+        (queue(1000), 1, 10**5, 276_252, 326_831),
+        (rare_loss(), 0.95, np.inf, 6.87, 13.12),
+        (pump(12, True), 1, np.inf, 6730, 70_170),
+        (pump(365, True), 1, np.inf, 5930, 73_030),
+    ],
+)
+def test_real_models_get_the_right_range(mdp, gamma, T, low, high):
+    band = mc.interval(mc.solve(mdp, gamma=gamma), T)
+    assert (band.low, band.high) == pytest.approx((low, high), abs=0.01 * (high - low))
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+@for_seeds(12)
+def test_every_method_covers_the_total_until_the_end(seed, copies):
+    case, delta = ending_case(seed), [0.5, 0.1][seed % 2]
+    x, p = case.laws(HORIZON)[-1] if copies == 1 else sum_of_two(case.laws(HORIZON)[-1])
+    for method in METHODS:
+        band = mc.interval(case.evaluate(), [1e15, np.inf], delta, method=method, copies=copies)
+        assert p[x < band.low[1] - 1e-13].sum() <= delta / 2, method
+        assert p[x > band.high[1] + 1e-13].sum() <= delta / 2, method
+        assert band.width[0] == band.width[1] < np.inf
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("delta", [0.05, 1e-12])
+def test_copies_of_a_coin_are_one_longer_run(method, delta):
+    fleet = mc.interval(coin(0.3), 500, delta, method=method, copies=2000)
+    run = mc.interval(coin(0.3), 10**6, delta, method=method)
+    assert fleet.method == run.method
+    assert (fleet.low, fleet.high) == pytest.approx((run.low, run.high), abs=1e-3 * run.width)
+
+
+@pytest.mark.parametrize(
+    ("ev", "last"),
+    [
+        (mc.solve(scattered(30)), 3000),
+        (mc.solve(pump(12), gamma=0.99), 5000),
+        (mc.solve(queue(300)), 2000),
+        (mc.solve(rare_loss(1e-6)), 1000),
+        (mc.solve(MODELS[1], horizon=40, terminal=np.sqrt(np.arange(7))), 40),
+    ],
+)
+@pytest.mark.parametrize("method", ["best", "chernoff"])
+def test_other_times_do_not_change_a_band(ev, last, method):
+    times = np.unique(np.linspace(0, last, 60).round())
+    band = mc.interval(ev, times, method=method)
+    for i in (1, 2, 17, -7, -2, -1):
+        alone = mc.interval(ev, times[i], method=method)
+        assert (band.low[i], band.high[i]) == pytest.approx((alone.low, alone.high), rel=1e-12)
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@for_seeds(15)
+def test_an_end_called_exact_is_the_quantile(seed, setting):
+    case = random_case(seed, setting, lattice=seed % 2, dyadic=True)
+    band, (x, p) = mc.interval(case.evaluate(), 4, 0.25), case.laws(4)[-1]
+    if band.method[0] == "exact":
+        assert p[x <= band.low + 1e-12].sum() > 0.125
+    if band.method[1] == "exact":
+        assert p[x >= band.high - 1e-12].sum() > 0.125
+
+
+def test_a_smoothed_end_or_one_at_a_tie_is_not_called_exact():
+    assert mc.interval(coin(gamma=0.99), np.inf, method="exact").method == ("law", "law")
+    assert mc.interval(coin(), 3, 0.25).method == ("law", "law")  # each extreme has chance 1/8
+
+
+@pytest.mark.parametrize("method", ["freedman", "hoeffding", "azuma"])
+def test_the_solvers_residual_widens_a_band(method):
+    """With the gain off by 0.05, the centre is 50,000 out, some 100 standard deviations."""
+    ev = coin(0.3)
+    band = mc.interval(replace(ev, gains=ev.gains + 0.05), 10**6, method=method)
+    assert band.contains(stats.binom.ppf([0.025, 0.975], 10**6, 0.3)).all()
+
+
+@pytest.mark.parametrize("chance", [1e-6, 1e-4])
+def test_the_trimmed_mass_is_counted_against_the_tail(chance):
+    """The tail is just wide enough for 39 heads or fewer, until the rare loss is added."""
+    heads = stats.binom.cdf(39, 100, 0.5)
+    ev = mc.solve(rare_loss(chance / 2, 1e9))
+    assert mc.interval(ev, 100, heads + 10 * chance, side="lower").low == 39
+    assert mc.interval(ev, 100, heads + 60 * chance, side="lower").low == 40
+
+
+def test_the_smoothing_is_counted_against_the_ends():
+    """The low atom is just too likely to leave out. Smoothed, half of it lies above its value."""
+    ev = chain([(0, 0, 0.0251, np.e), (0, 0, 0.01, 1), (0, 0, 0.9649, 2 * np.pi)])
+    band = mc.interval(ev, 1, 0.035, side="lower")
+    assert np.e - 0.02 < band.low <= np.e
+
+
+@pytest.mark.parametrize("chance", [1e-7, 1e-5])
+def test_a_rare_loss_does_not_hide_the_ordinary_range(chance):
+    band = mc.interval(mc.solve(rare_loss(chance, 1e9), gamma=0.95), np.inf)
+    assert band.width < 1.1 * mc.interval(coin(gamma=0.95), np.inf).width
+
+
+def test_inf_names_a_state_that_pays_for_ever():
+    ev = mc.solve(
+        mc.MDP([[0, 0.5, 0.5], [0, 1, 0], [0, 0, 1]], [1, 0, 2], states=["new", "sold", "let"])
+    )
+    for function in (mc.interval, mc.distribution, mc.simulate, mc.Evaluation.mean):
+        with pytest.raises(ValueError, match="state 'let' recurs and pays for ever"):
+            function(ev, np.inf)
+    assert mc.interval(ev.with_start("sold"), np.inf).high == 0

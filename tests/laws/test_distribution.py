@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import mdpconc as mc
-from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, random_case
+from tests.oracles import HORIZON, coin, for_seeds, random_case
 
 
 def plain_recursion(case, T):
@@ -31,20 +31,6 @@ def test_the_law_on_a_lattice_is_that_of_the_paths(seed, setting, scale, shift):
         assert law.error == 0
         assert_allclose(law.values, scale * atoms + T * shift, rtol=1e-14, atol=1e-13)
         assert_allclose(law.probabilities, (values == atoms[:, None]) @ probabilities, rtol=1e-12)
-
-
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("grid", [None, 0.3])
-@for_seeds(15)
-def test_off_a_lattice_the_error_is_a_sure_bound(seed, setting, grid):
-    case = random_case(seed, setting, lattice=False)
-    values, probabilities = case.laws(5)[-1]
-    law = mc.distribution(case.evaluate(), 5, grid=grid)
-    cdf, error = (values <= values[:, None]) @ probabilities, law.error + 1e-13
-    below = (values < values[:, None] - 1e-12) @ probabilities
-    assert (law.cdf(values + error) >= cdf - 1e-12).all()
-    assert (law.cdf(values - error - 1e-12) <= below + 1e-12).all()
-    assert law.error <= (5 * grid if grid else 0.003 * np.ptp(values) + 1e-3)
 
 
 @for_seeds(25)
@@ -105,14 +91,6 @@ def test_an_episode_and_a_cycle_after_a_billion_steps():
     assert_array_equal(cycle.values, [333_333_334])
 
 
-def test_fair_bits_discounted_by_a_half_are_uniform():
-    law = mc.distribution(coin(gamma=0.5), np.inf)
-    x = np.linspace(0, 2, 101)
-    assert 0 < law.error < 0.002
-    assert (law.cdf(x - law.error) <= x / 2 + 1e-12).all()
-    assert (law.cdf(x + law.error) >= x / 2 - 1e-12).all()
-
-
 def test_decimal_rewards_give_decimal_returns():
     assert_array_equal(mc.distribution(coin(0.5, -0.1, 0.2), 3).values, [-0.3, 0, 0.3, 0.6])
 
@@ -146,22 +124,45 @@ def test_the_analysts_year():
     assert (law.icdf(0.99), law.icdf(1)) == (102_000, 156_000)
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("lattice", [True, False])
-@for_seeds(20)
-def test_crossing_matches_the_paths(seed, setting, lattice):
-    case, rng = random_case(seed, setting, lattice=lattice), np.random.default_rng(seed)
-    ev = case.evaluate()
-    low, high = np.rint(ev.mean(np.arange(1, 6))) + [[-1], [1]] * rng.integers(1, 5, (2, 5))
-
-    def leaves(margin):
-        return case.leaves(5, lambda t, _, s, R: low[t - 1] + margin <= R <= high[t - 1] - margin)
-
-    margin = 0 if lattice and case.gamma == 1 else 0.05
-    assert leaves(0) - 1e-12 <= mc.crossing_probability(ev, low, high) <= leaves(margin) + 1e-12
+def test_a_law_built_by_hand_may_be_in_any_order():
+    law = mc.Distribution([5, 1, 5], [0.05, 0.9, 0.05])
+    assert (law.cvar(0.1), law.icdf(0.95), law.cdf(1), law.values.tolist()) == (1, 5, 0.9, [1, 5])
 
 
-def test_crossing_obeys_the_reflection_principle():
-    reached = stats.binom.sf(2549, 5000, 0.5) + stats.binom.sf(2550, 5000, 0.5)
-    crossing = mc.crossing_probability(coin(0.5, -1, 1), -np.inf, np.full(5000, 99))
-    assert crossing == pytest.approx(reached, rel=1e-10)
+@pytest.mark.parametrize(
+    ("values", "probabilities", "message"),
+    [
+        ([1, 2], [1], "equally long"),
+        ([1, np.nan], [0.5, 0.5], r"values\[1\] is nan"),
+        ([1, 2], [1.5, -0.5], r"probabilities\[1\] is -0.5"),
+        ([1, 2], [0.5, 0.4], "sum to 0.9"),
+    ],
+)
+def test_a_law_built_by_hand_is_checked(values, probabilities, message):
+    with pytest.raises(ValueError, match=message):
+        mc.Distribution(values, probabilities)
+
+
+@pytest.mark.parametrize(("T", "copies"), [(1, 2), (20, 50), (1, 10**6), (1000, 10**6)])
+def test_copies_of_a_coin_are_binomial(T, copies):
+    law = mc.distribution(coin(0.3), T, copies=copies)
+    points = law.values[:: 1 + law.values.size // 500]
+    assert law.error == 0 and law.cdf_error < 1e-9
+    assert np.abs(law.cdf(points) - stats.binom.cdf(points, T * copies, 0.3)).max() < 1e-10
+
+
+@pytest.mark.parametrize("leave", [0.5, 1e-2, 1e-4])
+@pytest.mark.parametrize("copies", [1, 7])
+def test_the_total_until_the_end_is_negative_binomial(leave, copies):
+    ev = mc.solve(mc.MDP([[1 - leave, leave], [0, 1]], [2.5, 0]))
+    law = mc.distribution(ev, np.inf, copies=copies)
+    points = law.values[:: 1 + law.values.size // 500]
+    expected = stats.nbinom.cdf(points / 2.5 - copies, copies, leave)
+    assert law.error == 0 and law.cdf_error < 1e-9
+    assert np.abs(law.cdf(points) - expected).max() <= law.cdf_error + 1e-12
+    assert_array_equal(mc.distribution(ev, 1e15, copies=copies).probabilities, law.probabilities)
+
+
+def test_a_salvage_value_does_not_spoil_the_lattice_before_it():
+    ev = mc.solve(mc.examples.inventory(), horizon=30, terminal=np.sqrt(np.arange(7)))
+    assert mc.distribution(ev, 29).error == 0 < mc.distribution(ev, 30).error

@@ -112,3 +112,21 @@ def test_ctrl_c_stops_a_run_that_would_take_hours(n_threads):
         signal.signal(signal.SIGINT, handler)
     timer.join()
     assert threading.active_count() <= before
+
+
+def test_a_run_until_the_end_is_geometric_and_a_huge_time_gives_the_same():
+    ev = mc.solve(mc.MDP([[0.99, 0.01], [0, 1]], [2, 0]))
+    paths = mc.simulate(ev, [50, 1e15, np.inf], n_paths=20_000, rng=0)
+    steps = paths.returns[:, 2] / 2
+    assert abs(steps.mean() - 100) < 4 * np.sqrt(9900 / 20_000) and steps.max() > 700
+    assert (paths.returns[:, 0] == np.minimum(2 * steps, 100)).all()
+    assert (paths.returns[:, 1] == paths.returns[:, 2]).all() and (paths.states[:, 1:] == 1).all()
+    assert np.allclose(paths.martingale[:, 2], 2 * steps - 200)
+    assert np.allclose(paths.variance[:, 2], steps * 0.0099 * 200**2)
+    assert (mc.simulate(ev, np.inf, n_paths=3, rng=0).returns == paths.returns[:3, 2]).all()
+
+
+def test_a_path_keeps_moving_after_it_has_stopped_paying():
+    ev = mc.solve(mc.MDP([[0, 1, 0], [0, 0, 1], [0, 1, 0]], [5, 0, 0]))
+    paths = mc.simulate(ev, [5000, 5001, np.inf], n_paths=2)
+    assert paths.states.tolist() == [[2, 1, 1]] * 2 and (paths.returns == 5).all()

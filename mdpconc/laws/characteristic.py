@@ -1,0 +1,97 @@
+"""The characteristic function of a chain's return, by the cheaper method at each frequency.
+
+A frequency is stepped until it stops early. If that takes as long as squaring would, and the
+chain allows it, it is squared instead.
+"""
+
+import numpy as np
+
+from ..common.checks import Array
+from ..common.threads import progress_bar
+from ..policies.chain import Chain
+from .epochs import Span
+from .phases import Frequencies, Spectrum
+from .squaring import PRODUCTS_TO_DISMISS, Squaring, product_cost
+from .stepping import LANES, Stepping
+
+_TYPICAL_LIFETIME = 200  # steps that a frequency takes to stop, in a chain small enough to square
+_TRIAL_COST = 1e9  # nanoseconds; a frequency that outlasts this is expected never to stop
+_CORES_ASSUMED = 2  # costs must not depend on the machine, or answers would
+
+
+class Characteristic:
+    """E exp(i w R_T) at the frequencies that matter, for any T in the `span`.
+
+    Attributes
+    ----------
+    frequencies : Frequencies
+        Those given, less any that are shown to be negligible throughout the span.
+    """
+
+    def __init__(
+        self, chain: Chain, live: Array, span: Span, frequencies: Frequencies, budget: float
+    ) -> None:
+        self._chain, self._span, self._budget = chain, span, budget
+        self._stepping = Stepping(chain, live, span.last)
+        self._step_cost = self._stepping.step_cost
+        products = patience = np.log2(2 * span.last)
+        if live.all():  # squaring too stops early, unless an end keeps the norm of Q at 1
+            products, patience = products / 2, min(products, PRODUCTS_TO_DISMISS)
+        self._squaring_cost = products * product_cost(chain)
+        longest_pass = min(budget / LANES, patience * product_cost(chain))
+        self._max_steps = np.ceil(longest_pass / self._step_cost)
+        self.frequencies = frequencies
+        if self._squaring_cost < np.inf:
+            self._squaring = Squaring(chain, frequencies.period)
+            if live.all():
+                worth = _TYPICAL_LIFETIME * self._step_cost
+                numbers = self._squaring.significant(int(span.first), worth, budget / 8)
+                self.frequencies = frequencies.take(numbers.astype(np.int64) - 1)
+
+    def costs(self, times: Array) -> Array:
+        """Roughly the nanoseconds that each time would take alone.
+
+        How soon frequencies stop shows only on trying, so a sample of them is run. Each stands
+        for those between it and the next.
+        """
+        n = self.frequencies.numbers.size
+        skipped = 0 if self._chain.homogeneous or n <= LANES else LANES  # these rarely stop early
+        sample = np.unique(np.geomspace(skipped + 1, max(n, 1), LANES).astype(int))[:n] - 1
+        counts = np.diff(sample, append=n)
+        longest_trial = np.ceil(_TRIAL_COST / LANES / self._step_cost)
+        lifetimes = self._lifetimes(sample, counts, min(times[-1], self._max_steps, longest_trial))
+        lifetimes, counts = np.append(lifetimes, np.inf), np.append(counts, skipped)
+        steps = np.minimum(times[:, None], lifetimes)
+        n_squared = (steps > self._max_steps) @ counts
+        steps = steps.clip(max=self._max_steps)
+        longest_pass = LANES * (steps * (counts > 0)).max(axis=1)
+        stepping = self._step_cost * np.maximum(steps @ counts / _CORES_ASSUMED, longest_pass)
+        return stepping + np.where(n_squared > 0, self._squaring_cost, 0) * n_squared
+
+    def _lifetimes(self, sample: Array, counts: Array, most_steps: float) -> Array:
+        """Follow the sample for as long as the frequencies that it stands for are affordable."""
+        lifetimes, tried = np.full(sample.size, np.inf), 0.0
+        while (running := lifetimes == np.inf).any():
+            affordable = _CORES_ASSUMED * self._budget // (counts @ running * self._step_cost)
+            steps = min(most_steps, affordable)
+            if steps <= 1.5 * tried:
+                break
+            frequencies = self.frequencies.take(sample[running])
+            lifetimes[running], tried = self._stepping.lifetimes(frequencies, steps), steps
+        return lifetimes
+
+    def spectrum(self, times: Array, cost: float) -> Spectrum:
+        """`cost` is the expected one, from `costs`."""
+        found = self._stepping.spectrum(
+            self.frequencies, times, self._max_steps, cost * _CORES_ASSUMED
+        )
+        unfinished = found.error == np.inf
+        late, slow = unfinished.any(axis=1), np.flatnonzero(unfinished.any(axis=0))
+        if slow.size and slow.size * self._squaring_cost <= 10 * self._budget:
+            with progress_bar(slow.size, "frequency") as bar:
+                numbers = self.frequencies.numbers[slow]
+                for batch, squared in self._squaring.spectra(numbers, times[late]):
+                    cells = np.ix_(late, slow[batch])
+                    found.change[cells], found.error[cells] = squared
+                    bar.update(slow[batch].size)
+        return found

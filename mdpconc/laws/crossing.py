@@ -1,0 +1,202 @@
+"""The chance that the return ever leaves a band.
+
+The recursion removes the probability that leaves the band at each step. On a lattice that is
+exact. Otherwise each reward is split at random between two points of a grid, which moves the
+return by a martingale, of the order of sqrt(t) grid steps. Narrowing the band by a bound on that
+martingale gives an upper bound on the chance, and widening it a lower one. The grid is refined
+until the two agree.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..common import checks
+from ..common.checks import Array, TooLargeError
+from ..common.compiled import EPS
+from ..common.threads import N_THREADS, run_with_progress
+from ..inequalities import freedman
+from ..policies.chain import Chain, discounted_count
+from ..policies.ends import sure_range
+from ..policies.evaluation import Evaluation, check_evaluation
+from . import recursion
+from .engine import LIMIT
+from .epochs import mean_and_deviation
+from .extremes import extreme_returns
+from .lattice import Lattice, natural_lattice, without_residues
+from .recursion import Band, Recursion
+from .trim import trim
+
+# The answer may exceed the truth by the larger of these.
+RELATIVE_GAP = 0.1
+ABSOLUTE_GAP = 1e-4
+
+MAX_TIMES = 2 * 10**7
+
+_OUTWARD = np.array([[-1.0], [1.0]])
+_WAY_ROUND = (
+    "Cover fewer times, estimate it with simulate, or get a band from interval or envelope. If "
+    "many paths lie exactly on the band's edge, move the edge a little."
+)
+_MOST_POINTS = 2.0**50  # from 0 to any return, so that the points stay whole numbers
+_ALLOWANCE = 2e-5  # for trimming
+
+# These affect only the speed, and how far inside the gap the answer lies.
+_FIRST_COST = 3e7  # nanoseconds
+_FIRST_POINTS = 2.0**6, 2.0**17  # the fewest and the most, across the law
+_DEVIATIONS = 14  # across the law
+_NEGLIGIBLE = 1e-15  # what is dropped counts as crossing
+_EPOCH_GROWTH = 1.25
+
+
+def crossing_probability(
+    ev: Evaluation, low: ArrayLike, high: ArrayLike, *, grid: float | None = None
+) -> float:
+    """The chance that the return lies outside ``[low[t - 1], high[t - 1]]`` at some time t.
+
+    It is exact on a lattice, except that in a long run paths too unlikely to follow count as
+    crossing, which adds about 1e-26. Otherwise it is never below the truth, and is above it by at
+    most 10% or 1e-4, whichever is more.
+
+    Parameters
+    ----------
+    ev : Evaluation
+    low, high : array_like
+        The band at times 1, 2, 3, ... One of them may be a single number, such as ``-np.inf``.
+    grid : float, optional
+        The spacing to try first. A finer one than is needed brings the answer nearer the truth.
+
+    Returns
+    -------
+    float
+
+    Raises
+    ------
+    TooLargeError
+        If that accuracy would take more than about a minute, or not fit in memory.
+
+    Examples
+    --------
+    The chance that a machine's costs run ahead of 5,000 plus 2,000 a week, in its first year:
+
+    >>> import numpy as np, mdpconc as mc
+    >>> ev = mc.solve(mc.examples.machine_repair())
+    >>> round(mc.crossing_probability(ev, -np.inf, 5000 + 2000 * np.arange(1, 53)), 4)
+    0.0111
+    """
+    check_evaluation(ev)
+    band = _as_band(low, high, ev.horizon)
+    grid = None if grid is None else checks.positive(grid, "grid")
+    if (band == _OUTWARD * np.inf).all():
+        return 0.0
+    chain = without_residues(ev._reachable.reachable(band.shape[1]))
+    if (lattice := natural_lattice(chain)) is not None:
+        with suppress(TooLargeError):
+            return _on_lattice(chain, lattice, band)
+    return _by_refinement(chain, band, grid)
+
+
+def _as_band(low: ArrayLike, high: ArrayLike, horizon: int | None) -> Array:
+    low, high = checks.numbers(low, "low"), checks.numbers(high, "high")
+    shapes = {low.shape, high.shape} - {()}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or shape == (0,):
+        raise ValueError(
+            "low and high must give the band at times 1, 2, 3, ..., as flat arrays of one length "
+            f"(one may be a single number); their shapes are {low.shape} and {high.shape}."
+        )
+    if horizon is not None and shape[0] > horizon:
+        raise ValueError(f"low and high cover {shape[0]} times, past the horizon, {horizon}.")
+    checks.limit(
+        shape[0], MAX_TIMES, "times in the band", "Use envelope, which holds at all times."
+    )
+    band = np.array(np.broadcast_arrays(low, high))
+    if (wrong := np.flatnonzero(~(band[0] <= band[1]))).size:
+        t = wrong[0]
+        raise ValueError(f"At time {t + 1}, low = {band[0, t]} is not at most high = {band[1, t]}.")
+    return band
+
+
+def _on_lattice(chain: Chain, lattice: Lattice, band: Array) -> float:
+    steps = np.arange(1.0, band.shape[1] + 1)
+    # A return on the edge is inside, however its digits fall.
+    slack = (8 * EPS * np.abs(sure_range(chain, steps)).max(axis=0)).clip(max=lattice.step / 4)
+    edges = (band + _OUTWARD * slack - lattice.origin * steps) / lattice.step
+    chain, both = lattice.in_steps(chain), Band(*np.stack([edges, edges], axis=1))
+    [run] = _run(chain, 1e-290 if recursion.is_instant(chain, steps[-1]) else 1e-32, [both])
+    return min(run.crossed + run.lost, 1.0)
+
+
+def _by_refinement(chain: Chain, band: Array, grid: float | None) -> float:
+    T = np.array([float(band.shape[1])])
+    chain, [lost] = trim(chain, T, T[0], _ALLOWANCE)
+    if lost and (lattice := natural_lattice(chain)) is not None:
+        with suppress(TooLargeError):
+            return min(_on_lattice(chain, lattice, band) + lost, 1.0)
+    checks.limit(T[0] * chain.step_size, LIMIT / 16, "outcomes over all times", _WAY_ROUND)
+    # Where no path can cross, splitting must not make one seem to.
+    extremes = extreme_returns(chain, int(T[0]))
+    clear = _OUTWARD * (band - extremes) >= -8 * EPS * np.abs(extremes)
+    if clear.all():
+        return float(lost)
+    band = np.where(clear, _OUTWARD * np.inf, band)
+    spacing, lower, upper = grid or _first_spacing(chain, T[0]), 0.0, 1.0
+    with suppress(TooLargeError):
+        while np.abs(extremes).max() / spacing < _MOST_POINTS:
+            lower, upper = _bracket(chain, band, spacing, np.clip(lower / 100, 1e-6, 1e-3))
+            lower, upper = max(lower - lost, 0.0), min(upper + lost, 1.0)
+            allowed = max(RELATIVE_GAP * lower, ABSOLUTE_GAP)
+            if upper - lower <= allowed:
+                return float(upper)
+            # Once it is small, the gap shrinks in proportion to the spacing.
+            spacing /= 2 ** np.ceil(np.log2(np.clip(1.1 * (upper - lower) / allowed, 2, 8)))
+    raise TooLargeError(
+        f"The chance lies between {lower:.3g} and {upper:.3g}, and to narrow that down needs more "
+        f"than the limit of {LIMIT:.0e} operations. {_WAY_ROUND}"
+    )
+
+
+def _first_spacing(chain: Chain, T: float) -> float:
+    """A power of two, so that whole rewards need no splitting, and as fine as is instant."""
+    width = _DEVIATIONS * mean_and_deviation(chain, T, LIMIT)[1]
+    width = max(width, np.abs(chain.levels).max() / _DEVIATIONS)
+    points = _FIRST_POINTS[1]
+    while (
+        points > _FIRST_POINTS[0]
+        and recursion.cost(chain, T, chain.n_states * points) > _FIRST_COST
+    ):
+        points /= 2
+    return 2.0 ** np.ceil(np.log2(width / points))
+
+
+def _bracket(chain: Chain, band: Array, spacing: float, chance: float) -> tuple[float, float]:
+    """Lower and upper bounds. The splitting passes its margin with probability `chance`."""
+    chain, band = chain.with_rewards(chain.table.reward / spacing), band / spacing
+    margin, chance = _splitting_margin(chain, band.shape[1], chance)
+    unsplit = band * (1 + _OUTWARD * np.sign(band) * 8 * EPS)  # a return on the edge is inside
+    bands = [
+        Band(*np.stack([unsplit, band + sign * _OUTWARD * margin], axis=1)) for sign in (1, -1)
+    ]
+    wide, narrow = _run(chain, _NEGLIGIBLE, bands)
+    return wide.crossed - chance, narrow.crossed + narrow.lost + chance
+
+
+def _splitting_margin(chain: Chain, n_steps: int, chance: float) -> tuple[Array, float]:
+    """How far splitting moves the return by each time, and the chance that it ever moves it more.
+
+    A split moves it by less than 1, with a variance of at most 1/4 and at most the reward's size.
+    Freedman's inequality bounds the sum up to the end of each of a few epochs.
+    """
+    steps, largest = np.arange(1.0, n_steps + 1), np.abs(chain.levels).max()
+    variances = np.cumsum(np.minimum(largest * chain.gamma ** (steps - 1), 0.25))
+    epochs = np.floor(np.log(n_steps / steps) / np.log(_EPOCH_GROWTH))
+    epoch_ends = (-epochs).searchsorted(-epochs, "right") - 1
+    radius = freedman(variances[epoch_ends], 1.0, chance / (epochs[0] + 1))
+    rounding = 8 * EPS * largest * discounted_count(chain.gamma, steps)
+    return np.minimum(steps, radius) + rounding, chance if (radius < steps).any() else 0.0
+
+
+def _run(chain: Chain, negligible: float, bands: list[Band]) -> list[Recursion]:
+    runs, T = [Recursion(chain, negligible, band) for band in bands], bands[0].floor.shape[1]
+    run_with_progress(lambda run: run.advance(T, LIMIT), runs, len(runs) * T, N_THREADS)
+    return runs

@@ -1,0 +1,104 @@
+"""Times that share a trimmed chain, and where their returns lie.
+
+Times are grouped by octave, and all that a group shares is fixed by the octave's ends. So one pass
+serves many times, and yet the answer at a time never depends on which others were asked for.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.checks import Array
+from ..policies.chain import Chain
+from ..policies.ends import live_states, sure_range
+from ..policies.moments import moments
+from .chernoff import Effort, chernoff
+from .lattice import natural_lattice
+from .trim import trim
+
+_SHARE_FOR_A_PASS = 1 / 15  # of the budget, for the moments and for each of Chernoff's tilts
+
+
+class Span(NamedTuple):
+    """The times from `first` to `last`."""
+
+    first: float
+    last: float
+
+
+def spans(chain: Chain, times: Array) -> Iterator[tuple[Chain, Span, slice]]:
+    """Each span that holds any of the positive, increasing `times`, and the chain within reach."""
+    n_stages = np.inf if chain.stationary else len(chain.rows)
+    octaves = np.unique(np.frexp(times - 1)[1])
+    pending = [Span(2.0**k // 2 + 1, min(2.0**k, n_stages)) for k in octaves[::-1]]
+    while pending:
+        span = pending.pop()
+        which = slice(times.searchsorted(span.first), times.searchsorted(span.last, "right"))
+        if which.start == which.stop:
+            continue
+        early, late = chain.reachable(span.first), chain.reachable(span.last)
+        if early.levels.size == late.levels.size or natural_lattice(early) == natural_lattice(late):
+            yield late, span, which
+        else:  # a reward that comes late, such as a salvage value, must not spoil a lattice before
+            middle = (span.first + span.last) // 2
+            pending += [Span(middle + 1, span.last), Span(span.first, middle)]
+
+
+class Epoch:
+    """The total of `copies` runs of a trimmed chain, at some `times` in one `span`.
+
+    Attributes
+    ----------
+    lost : ndarray
+        By each time, the chance that any run has met an outcome that was trimmed.
+    negligible : float
+        The chance that may lie beyond each end of the `window`.
+    budget : float
+        The nanoseconds that a law may cost, by estimate.
+    """
+
+    def __init__(
+        self,
+        chain: Chain,
+        span: Span,
+        times: Array,
+        copies: int,
+        allowance: float,
+        negligible: float,
+        budget: float,
+    ) -> None:
+        self.span, self.times, self.copies = span, times, copies
+        self.negligible, self.budget = negligible, budget
+        self.chain, lost = trim(chain, times, span.last, allowance / copies)
+        self.lost = copies * lost
+
+    @cached_property
+    def live(self) -> Array:
+        return live_states(self.chain)
+
+    @cached_property
+    def last_moments(self) -> tuple[float, float]:
+        """The mean and deviation of one run at the end of the span, to set scales by."""
+        return mean_and_deviation(self.chain, self.span.last, self.budget)
+
+    @cached_property
+    def sure(self) -> Array:
+        return self.copies * sure_range(self.chain, self.times)
+
+    @cached_property
+    def window(self) -> Array:
+        """The ends at each time, shape (2, times); NaN if they cost too much."""
+        variance = np.full(self.times.size, self.last_moments[1] ** 2)
+        effort = Effort(self.budget * _SHARE_FOR_A_PASS, strides=(8,))
+        ends = chernoff(self.chain, self.times, self.negligible, variance, effort, self.copies)
+        return ends.clip(*self.sure)
+
+
+def mean_and_deviation(chain: Chain, T: float, budget: float) -> tuple[float, float]:
+    """Raises `TooLargeError` if they alone would take much of the `budget`."""
+    unit = 2.0 ** np.frexp(np.ptp(chain.levels))[1]  # or the squares of tiny rewards underflow
+    scaled = chain.with_rewards(chain.table.reward / unit)
+    mean, variance = moments(scaled, np.array([T]), 2 * budget * _SHARE_FOR_A_PASS)[:, 0]
+    return unit * mean, unit * np.sqrt(variance)

@@ -1,0 +1,42 @@
+"""The least and the greatest return of any path."""
+
+import numpy as np
+
+from ..common.checks import Array
+from ..common.compiled import index, kernel
+from ..common.threads import DONE, STOP, run_watched
+from ..policies.chain import Chain, ChainArrays
+
+
+def extreme_returns(chain: Chain, n_steps: int) -> Array:
+    """At times 1, 2, ..., `n_steps`: shape (2, times)."""
+    ends = np.empty((2, n_steps))
+
+    def find(side: int, meter: Array) -> None:
+        _greatest(chain.arrays, 2.0 * side - 1, ends[side], meter)
+
+    run_watched(find, (0, 1), 2 * n_steps * chain.step_size)
+    return ends
+
+
+@kernel
+def _greatest(chain: ChainArrays, sign: float, out: Array, meter: Array) -> None:
+    """Carry the greatest ``sign * R_t`` with which each state can be reached."""
+    offsets, _, next_state, reward, rows, start, gamma = chain
+    best, following = np.empty(start.size), np.empty(start.size)
+    for s in range(start.size):
+        best[s] = 0.0 if start[s] > 0 else -np.inf
+    for t in range(out.size):
+        if meter[STOP]:
+            return
+        if t % 64 == 0:
+            meter[DONE] += 64 * reward.size / len(rows)
+        following[:] = top = -np.inf
+        weight = sign * gamma ** float(t)
+        for s in range(start.size):
+            row = rows[min(t, len(rows) - 1), s]
+            for k in range(index(offsets[row]), index(offsets[row + 1])):
+                total, to = best[s] + weight * reward[k], index(next_state[k])
+                following[to] = max(following[to], total)
+                top = max(top, total)
+        best, following, out[t] = following, best, sign * top

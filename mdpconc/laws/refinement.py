@@ -1,0 +1,151 @@
+"""Choose the grid of a smoothed law, so that its error is a small share of its spread.
+
+The spread is not known in advance. A first grid is guessed from the standard deviation, and each
+law that comes out too coarse says how fine the next must be.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from ..common.checks import Array
+from .epochs import Epoch, mean_and_deviation
+from .extremes import extreme_returns
+from .law import Law, point
+from .smoothed import Smoother
+from .trim import trim
+
+# These affect only the speed.
+_RANGE_GUESS = 0.75  # of a normal law's at the end of the epoch
+_WINDOW_GUESS = 0.5  # of the window
+_COARSER = 4.0  # the next grid, after one that costs too much
+_MARGIN = 0.9  # on the error that the next grid aims at
+_ZOOM, _ZOOMS = 16.0, 2  # how far, and how often, to magnify a central range that cannot be seen
+_SMEARED = 6.0  # a central range below this many errors may be the smoothing of a single point
+
+
+class Aim(NamedTuple):
+    """What a smoothed law is to achieve.
+
+    Its `error` is to be at most `share` of the range between the quantiles at `tail` and
+    1 - `tail`, and the noise may pass that error with probability `chance`. If that costs too
+    much, a share of up to `worst_share` is still of use.
+    """
+
+    share: float
+    worst_share: float
+    tail: float
+    chance: float
+
+
+def refined_laws(epoch: Epoch, due: Array, aim: Aim) -> Iterator[tuple[int, Law, bool]]:
+    """A time's position, a law, and whether it meets the aim; finer and finer until one does."""
+    widths = epoch.window[1] - epoch.window[0]
+    smoother = Smoother(epoch, aim.chance)
+    normal_range = -2 * ndtri(aim.tail) * epoch.last_moments[1] * np.sqrt(epoch.copies)
+    guesses = np.minimum(_RANGE_GUESS * normal_range or np.inf, _WINDOW_GUESS * widths)
+    for i in due[widths[due] == 0]:
+        yield i, point(epoch.window[0, i], absolute=2 * epoch.negligible), True
+    searches = {i: _Search(epoch, i, aim, smoother.reach[i], guesses[i]) for i in due}
+    while (spacings := np.array([search.spacing for search in searches.values()])).any():
+        for spacing in np.unique(spacings[spacings > 0]):
+            unanswered = set(due[spacings == spacing])
+            for i, law in smoother.laws(due[spacings == spacing], spacing):
+                if law.absolute < 1:
+                    unanswered.remove(i)
+                    yield from ((i, *verdict) for verdict in searches[i].judge(law))
+            for i in unanswered:
+                searches[i].coarsen()
+
+
+def gridded_laws(
+    epoch: Epoch, due: Array, chance: float, grid: float
+) -> Iterator[tuple[int, Law, bool]]:
+    """As `refined_laws`, on a grid that the user has chosen."""
+    smoother = Smoother(epoch, chance)
+    for i in due:
+        if (law := smoother.short_law(i, grid)) is not None:
+            yield i, law, True
+        else:
+            yield from ((i, law, True) for _, law in smoother.laws(np.array([i]), grid))
+
+
+class _Search:
+    """The search for one time's grid. `spacing` is the one to try next, or 0 at the end."""
+
+    def __init__(self, epoch: Epoch, i: int, aim: Aim, reach: float, central_range: float) -> None:
+        self._epoch, self._T, self._aim, self._reach = epoch, epoch.times[i], aim, reach
+        self.spacing, self._unaffordable, self._coarsest = 0.0, 0.0, np.inf
+        self._point: float | None = None  # the central range, if it is a single value
+        self._zooms_left = _ZOOMS
+        self._aim_at(aim.share * central_range)
+
+    def coarsen(self) -> None:
+        """The last grid cost too much."""
+        self._unaffordable = self.spacing
+        self.spacing *= _COARSER
+        if self.spacing > self._coarsest:
+            self.spacing = 0.0
+
+    def judge(self, law: Law) -> Iterator[tuple[Law, bool]]:
+        """Pass on the last grid's law with whether it meets the aim, and choose the next grid."""
+        tried, self.spacing = self.spacing, 0.0
+        if self._point is not None:
+            yield _gathered(law, self._point), law.error <= self._allowed_beside_a_point()
+            return
+        measured = law.central_range(self._aim.tail)
+        allowed = self._aim.share * (measured - 2 * law.error)
+        yield law, law.error <= allowed
+        if law.error <= allowed or law.error > 2 * self._reach * tried:  # mostly floating point
+            return
+        self._coarsest = tried / 2
+        if measured > _SMEARED * law.error:
+            self._aim_at(_MARGIN * allowed)
+            return
+        # The central range is lost in the smoothing. Look at the chain without its tails.
+        core, deviation = _core(self._epoch, self._T, 2 * self._aim.tail)
+        if core is not None:
+            yield core, core.absolute == 0
+            if core.absolute > 0:
+                self._point = core.values[0]
+                self._aim_at(_MARGIN * self._allowed_beside_a_point())
+        elif 0 < 3 * deviation < measured:
+            self._aim_at(min(self._aim.share * 3 * deviation, law.error / 2))
+        elif self._zooms_left:
+            self._zooms_left -= 1
+            self._aim_at(law.error / _ZOOM)
+
+    def _allowed_beside_a_point(self) -> float:
+        """The share is then of the standard deviation, and `_gathered` doubles the error."""
+        epoch = self._epoch
+        deviation = mean_and_deviation(epoch.chain, self._T, epoch.budget)[1]
+        return self._aim.share * deviation * np.sqrt(epoch.copies) / 2
+
+    def _aim_at(self, error: float) -> None:
+        """Spacings lie on a ladder of half octaves, so that nearby times share a grid."""
+        self.spacing = 0.0
+        if error > 0:
+            unit = np.ptp(self._epoch.chain.levels)
+            spacing = unit * 2 ** (np.floor(2 * np.log2(error / self._reach / unit)) / 2)
+            self._coarsest = min(self._coarsest, spacing * self._aim.worst_share / self._aim.share)
+            self.spacing = spacing if spacing > self._unaffordable else 0.0
+
+
+def _core(epoch: Epoch, T: float, allowance: float) -> tuple[Law | None, float]:
+    """Trim all that the tails can hold. Returns the point left, if it is one, and the deviation."""
+    near, share = epoch.chain.reachable(T), allowance / epoch.copies
+    chain, [lost] = trim(near, np.array([T]), T, share, keep_harmless=False)
+    deviation = mean_and_deviation(chain, T, epoch.budget)[1] * np.sqrt(epoch.copies)
+    if epoch.copies * lost <= allowance and 20 * T * chain.step_size <= epoch.budget:
+        low, high = epoch.copies * extreme_returns(chain, int(T))[:, -1]
+        if high - low <= 1e-12 * max(abs(low), np.ptp(chain.levels)):
+            return point((low + high) / 2, error=(high - low) / 2, absolute=epoch.copies * lost), 0
+    return None, deviation
+
+
+def _gathered(law: Law, value: float) -> Law:
+    """Move all that is within the error of `value` onto it, so that the atom there is one again."""
+    near: Array = np.abs(law.values - value) <= law.error
+    return law.moved_to(np.where(near, value, law.values)).loosened(error=law.error)

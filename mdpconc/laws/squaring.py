@@ -1,0 +1,139 @@
+"""The characteristic function after many like steps, by repeated squaring.
+
+E exp(i w R_T) is the start law times the T-th power of the matrix Q = P exp(i w reward), summed.
+With |Q| the largest sum of absolute values in a row, it is at most |Q**m| ** (T // m) in size, so
+a low power already shows which frequencies are negligible.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from ..common.checks import Array
+from ..common.compiled import EPS
+from ..policies.chain import Chain
+from .phases import Spectrum, phases
+
+NEGLIGIBLE = 1e-16  # a characteristic function this small is taken as 0
+PRODUCTS_TO_DISMISS = 4  # typically, to show that a frequency is negligible
+
+_MOST_STATES = 1000
+_SPLIT = 9  # a block of frequencies that cannot be dismissed is cut into this many
+_BATCH_ENTRIES = 2**17
+
+
+def product_cost(chain: Chain) -> float:
+    """Roughly the nanoseconds for one squaring at one frequency; inf if steps are not alike."""
+    n = chain.n_states
+    if not chain.homogeneous or n > _MOST_STATES:
+        return np.inf
+    return 400 + 25 * n**2 + 0.15 * n**3
+
+
+class Squaring:
+    """Powers of Q, at many frequencies at once."""
+
+    def __init__(self, chain: Chain, period: float) -> None:
+        table, n = chain.table, chain.n_states
+        self._start, self._period, self._levels = chain.start, period, chain.levels
+        self._product_cost = product_cost(chain)
+        cell, level = table.row * n + table.next_state, self._levels.searchsorted(table.reward)
+        self._P = np.bincount(cell, table.probability, n * n).reshape(n, n)
+        shape = n * n, self._levels.size
+        self._by_level = sparse.csr_array((table.probability, (cell, level)), shape)
+        self._mean_size = np.bincount(table.row, table.probability * np.abs(table.reward), n)
+        # The most that |Q| can change from one frequency number to the next.
+        self._slope = 2 * np.pi / period * min(self._mean_size.max(), np.ptp(self._levels) / 2)
+
+    def significant(self, T: int, worth: float, budget: float) -> Array:
+        """The frequency numbers from 1 to period / 2, less blocks that are negligible from T on.
+
+        Blocks are tested at their centres, and split for as long as that is cheaper than spending
+        `worth` nanoseconds on each frequency.
+        """
+        highest, test_cost = int(self._period) // 2, PRODUCTS_TO_DISMISS * self._product_cost
+        block = 1
+        while 16 * _SPLIT * block < highest and _SPLIT * block * self._slope < 0.5:
+            block *= _SPLIT
+        centres = np.arange(block // 2, highest + block // 2 + 1, block, dtype=float)
+        while block > 1:
+            if block * worth > test_cost and centres.size * test_cost < budget:
+                kept = [self._survivors(centres[i], block // 2, T) for i in self._batches(centres)]
+                centres = np.concatenate(kept)
+            block //= _SPLIT
+            centres = (centres[:, None] + block * (np.arange(_SPLIT) - _SPLIT // 2)).ravel()
+        return centres[(centres >= 1) & (centres <= highest)]
+
+    def spectra(
+        self, numbers: Array, times: Array, terminal: Array | None = None
+    ) -> Iterator[tuple[slice, Spectrum]]:
+        """Batches of the frequencies, each with its spectrum.
+
+        `terminal`, if given, weights each path by its last state, with a factor of at most 1.
+        """
+        for batch in self._batches(numbers, times.size):
+            yield batch, self._spectrum(numbers[batch], times.astype(np.int64), terminal)
+
+    def _survivors(self, centres: Array, half_width: int, T: int) -> Array:
+        Q = self._P + self._change(centres)
+        for bit in range(T.bit_length()):
+            # Across a block, |Q**m| moves by at most m times what |Q| can.
+            blur = 2**bit * (self._slope * half_width + 4 * EPS * len(self._P))
+            if blur >= 1 or not centres.size:
+                break
+            alive = _matters(np.abs(Q).sum(axis=2).max(axis=1) + blur, T >> bit)
+            centres, Q = centres[alive], Q[alive]
+            Q = Q @ Q
+        return centres
+
+    def _spectrum(self, numbers: Array, times: Array, terminal: Array | None) -> Spectrum:
+        """Multiply the start law by the powers Q, Q**2, Q**4, ... that each time's bits name.
+
+        Squaring doubles any error in Q's row sums, T times over in all. So their `gap` from 1,
+        which is small and has its own recursion, is kept apart and put back each time.
+        """
+        ones, shape = np.ones((len(self._P), 1)), (numbers.size, times.size)
+        step = self._change(numbers)
+        Q: Array = self._P + step
+        gap = step @ ones
+        angles = np.outer(2 * np.pi * numbers / self._period, self._mean_size)
+        gap_error = EPS * angles.clip(max=4)[..., None]
+        rows = np.tile(self._start + 0j, (*shape, 1))
+        change, error, alive = np.zeros(shape, complex), np.zeros(shape), np.arange(numbers.size)
+        for bit in range(int(times[-1]).bit_length()):
+            size = np.abs(Q)
+            sums = size @ ones
+            norms = (sums + gap_error).max(axis=(1, 2)) + EPS * ones.size
+            keep = _matters(norms, int(times[0]) >> bit)
+            if not keep.all():
+                change[alive[~keep]], error[alive[~keep]] = -1, NEGLIGIBLE
+                alive, rows, Q, gap = alive[keep], rows[keep], Q[keep], gap[keep]
+                size, sums, gap_error = size[keep], sums[keep], gap_error[keep]
+            Q += size * ((1 + gap - Q @ ones) / (sums + 1e-300))
+            if (due := np.flatnonzero(times >> bit & 1)).size:
+                these, cells = rows[:, due], (alive[:, None], due)
+                change[cells] += (these @ gap)[..., 0]
+                error[cells] += (np.abs(these) @ (gap_error + 8 * EPS * np.abs(gap)))[..., 0]
+                rows[:, due] = these @ Q
+            gap_error += EPS / 2 * np.abs(gap)
+            gap, gap_error, Q = gap + Q @ gap, gap_error + size @ gap_error, Q @ Q
+        if terminal is not None:
+            change[alive] = rows @ terminal - 1
+            error += 8 * EPS * np.log2(2 * times)
+        return Spectrum(change.T, error.T)
+
+    def _batches(self, numbers: Array, n_times: int = 1) -> list[slice]:
+        entries = self._P.size + self._levels.size + n_times * len(self._P)
+        size = max(_BATCH_ENTRIES // entries, 1)
+        return [slice(first, first + size) for first in range(0, max(numbers.size, 1), size)]
+
+    def _change(self, numbers: Array) -> Array:
+        """Q - P at each frequency."""
+        change = self._by_level @ phases(self._levels, numbers, self._period)
+        return np.ascontiguousarray(change.T).reshape(-1, *self._P.shape)
+
+
+def _matters(norms: Array, n_factors: int) -> Array:
+    """Whether a product of this many matrices with these norms may be more than negligible."""
+    return norms > (NEGLIGIBLE ** (1 / n_factors) if n_factors else -1)

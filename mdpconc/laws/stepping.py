@@ -1,0 +1,314 @@
+r"""The characteristic function of the return, by one forward pass for each frequency.
+
+The pass carries m_t(s) = E[exp(i w R_t); S_t = s]. An outcome multiplies it by its probability
+and by exp(i w gamma**t reward), so real rewards, discounts and stages need no rounding. It is
+stored as the law of the state plus a `change`, which is small at low frequencies and so keeps its
+digits there. A pass stops early in two ways, both proved in the book's chapter on the exact law:
+
+- The sum of |m_t| over the states that can still pay never grows. Once it is negligible, so is
+  all that the remaining steps can do.
+- If every step is alike, and one step has multiplied m_t by a number z up to a residual r, then
+  the next n steps are a geometric series in z, to within 2 |r| min(n, 1 / (1 - |z|)).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.checks import Array
+from ..common.compiled import EPS, exact_kernel, index, kernel
+from ..common.threads import DONE, N_THREADS, STOP, run_watched
+from ..policies.chain import Chain, ChainArrays
+from .phases import Frequencies, Spectrum, log1p, write_phases
+
+LANES = 16  # frequencies that share a pass, to fill the processor's vectors
+_PHASE_SLOTS = 2**12  # distinct rewards whose phases are kept
+_SLOWDOWNS = ((1500, 1), (30_000, 2), (np.inf, 6))  # by states, as they outgrow the caches
+_SMALL_ROUNDING = 5e-12  # past this, squaring may well do better
+_NO_MASS = 1e-100  # a state this unlikely is skipped, since subnormal numbers are slow
+
+
+class _Model(NamedTuple):
+    chain: ChainArrays
+    live: Array  # the states that can still pay
+    slot: Array  # where the phases of each outcome's reward are kept
+    n_slots: int
+    homogeneous: bool
+    longest_sum: float  # the most outcomes that lead to one state in a step
+    last_time: float  # an early stop must be good for all times up to this
+
+
+class _Stops(NamedTuple):
+    """For each frequency, when it stopped early and what it needs for the times after that."""
+
+    time: Array  # inf if it did not
+    change: Array
+    rise: Array  # of the characteristic function, in the last step; 0 if it has stopped rising
+    rate: Array  # z - 1
+    error: Array
+    size: Array  # of the numbers that were rounded
+
+
+class _Carried(NamedTuple):
+    """The law of the state, and m_t less that law: for each state, real then imaginary parts."""
+
+    mass: Array
+    change: Array
+
+
+class _Phases(NamedTuple):
+    """For each slot, the discounted reward that it holds, and its factors laid out as above."""
+
+    frequencies: Array
+    period: float
+    reward: Array
+    factors: Array
+
+
+class Stepping:
+    """Forward passes on one chain, for times up to `last_time`."""
+
+    def __init__(self, chain: Chain, live: Array, last_time: float) -> None:
+        table, levels = chain.table, chain.levels
+        slot = (levels.searchsorted(table.reward) % _PHASE_SLOTS).astype(np.int32)
+        longest_sum = min(np.bincount(table.next_state).max(), chain.step_size)
+        n_slots = min(levels.size, _PHASE_SLOTS)
+        self._model = _Model(
+            chain.arrays, live, slot, n_slots, chain.homogeneous, float(longest_sum), last_time
+        )
+        self._largest_reward = np.abs(levels).max()
+        self.step_cost = step_cost(chain)
+
+    def lifetimes(self, frequencies: Frequencies, max_steps: float) -> Array:
+        """The step at which each frequency stops early, or inf if that is past `max_steps`."""
+        cost = LANES * self.step_cost * max_steps
+        return self._run(frequencies, np.array([max_steps]), max_steps, cost)[1].time
+
+    def spectrum(
+        self, frequencies: Frequencies, times: Array, max_steps: float, cost: float
+    ) -> Spectrum:
+        """The answer at one time does not depend on the others. `cost` is the expected one."""
+        change, stops = self._run(frequencies, times, max_steps, cost)
+        steps_left = times[:, None] - stops.time
+        stopped = steps_left > 0
+        np.copyto(change, stops.change, where=stopped)
+        steps_rounded = np.minimum(times[:, None], stops.time)
+        if (rising := np.flatnonzero(stops.rise)).size:
+            series = _geometric_sum(stops.rate[rising], steps_left[:, rising].clip(min=0))
+            change[:, rising] += stops.rise[rising] * series
+            steps_rounded[:, rising] += np.abs(series)
+        rounding = _rounding.py_func(steps_rounded, stops.size, self._model.longest_sum)
+        error = rounding + stopped * stops.error
+        error[~stopped & (times[:, None] > max_steps)] = np.inf
+        return Spectrum(change, error)
+
+    def _run(
+        self, frequencies: Frequencies, times: Array, max_steps: float, cost: float
+    ) -> tuple[Array, _Stops]:
+        n = frequencies.numbers.size
+        largest_angle = 2 * np.pi * frequencies.numbers / frequencies.period * self._largest_reward
+        stops = _Stops(
+            time=np.full(n, np.inf),
+            change=np.zeros(n, complex),
+            rise=np.zeros(n, complex),
+            rate=np.zeros(n, complex),
+            error=np.zeros(n),
+            size=largest_angle.clip(max=2),
+        )
+        change = np.zeros((times.size, n), complex)
+        n_shares = min(N_THREADS, -(-n // LANES))
+        schedule = times.astype(np.int64), int(min(max_steps, times[-1]))
+
+        def run_share(share: int, meter: Array) -> None:
+            blocks = share * LANES, n_shares * LANES, LANES * self.step_cost
+            _run_blocks(self._model, frequencies, schedule, blocks, change, stops, meter)
+
+        run_watched(run_share, range(n_shares), cost)
+        return change, stops
+
+
+def step_cost(chain: Chain) -> float:
+    """Roughly the nanoseconds that one step of one frequency takes."""
+    new_reward = np.count_nonzero(np.diff(chain.table.reward)) / chain.table.size
+    rotations = max(new_reward * chain.step_size, chain.n_states)
+    phases_kept = chain.gamma == 1 and chain.levels.size <= _PHASE_SLOTS
+    phases = 0 if phases_kept else min(rotations, chain.levels.size)
+    slowdown = next(factor for n_states, factor in _SLOWDOWNS if chain.n_states <= n_states)
+    return 2 + slowdown * (0.3 * chain.step_size + 0.8 * rotations) + 4 * phases
+
+
+def _geometric_sum(rate: Array, n: Array) -> Array:
+    """z + z**2 + ... + z**n for z = 1 + rate, accurate as z nears 1."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        series = (1 + rate) * np.expm1(n * log1p(rate)) / rate
+    return np.where(rate == 0, n, series)
+
+
+@exact_kernel
+def _rounding(steps: Array, size: Array, longest_sum: float) -> Array:
+    """A cautious estimate: a drift of one unit in the last place a step, and a random walk."""
+    return EPS * size * (steps + 4 * np.sqrt(steps * longest_sum))
+
+
+@exact_kernel
+def _run_blocks(
+    model: _Model,
+    frequencies: Frequencies,
+    schedule: tuple[Array, int],
+    blocks: tuple[int, int, float],
+    change: Array,
+    stops: _Stops,
+    meter: Array,
+) -> None:
+    """Run a pass for each of this thread's blocks of frequencies; fill in `change` and `stops`."""
+    start, (times, n_steps), (offset, stride, block_cost) = model.chain[5], schedule, blocks
+    n, width = start.size, 2 * LANES
+    now = _Carried(np.empty(n), np.empty(n * width))
+    before = _Carried(np.empty(n), np.empty(n * width))
+    lanes, scratch = np.empty(LANES), np.empty(width)
+    kept = np.empty(model.n_slots), np.empty(model.n_slots * width)
+    phases = _Phases(lanes, frequencies.period, *kept)
+    for first in range(offset, frequencies.numbers.size, stride):
+        n_open = min(LANES, frequencies.numbers.size - first)
+        for lane in range(LANES):
+            lanes[lane] = frequencies.numbers[first + min(lane, n_open - 1)]
+        for s in range(n):
+            now.mass[s] = start[s]
+        now.change[:] = 0.0
+        phases.reward[:] = np.nan
+        t = due = checked = 0
+        while n_open and t < n_steps:
+            if meter[STOP]:
+                return
+            now, before = before, now
+            _step(model, t, phases, before, now, scratch)
+            t += 1
+            if t == times[due]:
+                for lane in range(n_open):
+                    change[due, first + lane] = _total_change(now, lane)
+                due += 1
+            if t > checked + 1 + checked // 8 or t == n_steps:
+                meter[DONE] += (t - checked) * block_cost
+                checked = t
+                # The highest frequency is usually the first to finish.
+                while n_open:
+                    j = first + n_open - 1
+                    if not _stop(
+                        model, t, before, now, n_open - 1, frequencies.tolerances[j], stops, j
+                    ):
+                        break
+                    n_open -= 1
+
+
+@kernel
+def _step(
+    model: _Model, t: int, phases: _Phases, before: _Carried, now: _Carried, rotated: Array
+) -> None:
+    """m_{t+1}(s') = sum of p exp(i w gamma**t reward) m_t(s), over the outcomes from s to s'."""
+    offsets, probability, next_state, reward, rows, _, gamma = model.chain
+    (mass, change), (new_mass, new_change) = before, now
+    slots, (frequencies, period, kept, factors) = model.slot, phases
+    n_lanes, width = index(frequencies.size), index(rotated.size)
+    stage, discount = min(t, len(rows) - 1), gamma ** float(t)
+    for s in range(mass.size):
+        new_mass[s] = 0.0
+    for i in range(index(new_change.size)):
+        new_change[i] = 0.0
+    for s in range(mass.size):
+        here, source, row, last_reward = mass[s], index(s) * width, index(rows[stage, s]), np.nan
+        if here < _NO_MASS:
+            continue
+        for k in range(index(offsets[row]), index(offsets[row + index(1)])):
+            if reward[k] != last_reward:  # neighbouring outcomes often pay the same
+                last_reward, slot = reward[k], index(slots[k])
+                if kept[slot] != discount * last_reward:
+                    kept[slot] = discount * last_reward
+                    write_phases(kept[slot], frequencies, period, factors, slot * width)
+                for lane in range(n_lanes):
+                    real, imaginary = change[source + lane], change[source + n_lanes + lane]
+                    cosine_less_1 = factors[slot * width + lane]
+                    sine = factors[slot * width + n_lanes + lane]
+                    rotated[lane] = real + ((here + real) * cosine_less_1 - imaginary * sine)
+                    rotated[n_lanes + lane] = imaginary + (
+                        imaginary * cosine_less_1 + (here + real) * sine
+                    )
+            p, target = probability[k], index(next_state[k])
+            new_mass[target] += p * here
+            for i in range(width):
+                new_change[target * width + i] += p * rotated[i]
+
+
+@exact_kernel
+def _change_of(carried: _Carried, s: int, lane: int) -> complex:
+    at = 2 * LANES * s + lane
+    return complex(carried.change[at], carried.change[at + LANES])
+
+
+@exact_kernel
+def _total_change(carried: _Carried, lane: int) -> complex:
+    """Dividing by the total mass cancels the drift from probabilities that miss 1 by rounding."""
+    change, mass = 0j, 0.0
+    for s in range(carried.mass.size):
+        change += _change_of(carried, s, lane)
+        mass += carried.mass[s]
+    return change * (1 / mass)
+
+
+@exact_kernel
+def _modulus(z: complex) -> float:
+    """At least |z|, and cheaper."""
+    return abs(z.real) + abs(z.imag)
+
+
+@exact_kernel
+def _stop(
+    model: _Model,
+    t: int,
+    before: _Carried,
+    now: _Carried,
+    lane: int,
+    tolerance: float,
+    stops: _Stops,
+    j: int,
+) -> bool:
+    """Stop frequency j, if either rule errs by no more than the tolerance and the rounding."""
+    live_total = rise = overlap = 0j
+    live_norm = size = square_norm = 0.0
+    for s in range(now.mass.size):
+        new, old = _change_of(now, s, lane), _change_of(before, s, lane)
+        size += _modulus(new)
+        rise += new - old
+        if model.live[s]:
+            live_total += now.mass[s] + new
+            live_norm += _modulus(now.mass[s] + new)
+            m = before.mass[s] + old
+            overlap += (now.mass[s] - before.mass[s] + (new - old)) * m.conjugate()
+            square_norm += m.real**2 + m.imag**2
+    stops.size[j] = max(stops.size[j], size)
+    allowed = tolerance + _rounding(float(t), stops.size[j], model.longest_sum)
+    if live_norm <= allowed:
+        stops.time[j], stops.error[j] = t, live_norm
+        stops.change[j] = _total_change(now, lane) - live_total
+        return True
+    if not model.homogeneous:
+        return False
+
+    rate = overlap * (1 / square_norm)  # by least squares
+    decay = -rate.real - (rate.real**2 + rate.imag**2) / 2  # at most 1 - |z|
+    if decay < 0:  # the bound needs |z| <= 1
+        rate, decay = rate + decay * (1 + rate), 0.0
+    residual = 0.0
+    for s in range(now.mass.size):
+        if model.live[s]:
+            new, old = _change_of(now, s, lane), _change_of(before, s, lane)
+            moved = now.mass[s] - before.mass[s] + (new - old)
+            residual += _modulus(moved - rate * (before.mass[s] + old))
+    steps_ahead = min(model.last_time - t, 1 / decay if decay else np.inf)
+    error = 2 * residual * steps_ahead
+    # An error is no loss if stepping on would round as much.
+    rounding_ahead = _rounding(steps_ahead, stops.size[j], model.longest_sum)
+    if not error <= allowed + min(rounding_ahead, _SMALL_ROUNDING):
+        return False
+    stops.time[j], stops.error[j] = t, error
+    stops.change[j], stops.rise[j], stops.rate[j] = _total_change(now, lane), rise, rate
+    return True

@@ -1,0 +1,127 @@
+"""Leave out what a run almost never meets.
+
+A loss that comes once in ten million steps, or the far end of a long queue, can stretch the range
+of the return a millionfold while moving its law by almost nothing. In the trimmed chain the
+likeliest outcome of a state takes the place of those that are dropped. The two chains can be run
+alike until the first dropped outcome, so no probability differs between them by more than the
+expected number of those, which is computed and counted against every answer.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..common.checks import Array, TooLargeError
+from ..common.compiled import exact_kernel, index
+from ..common.threads import DONE, STOP, run_watched
+from ..models.outcomes import Outcomes, offsets_of
+from ..policies.chain import Chain, ChainArrays
+from ..policies.moments import moments
+
+_WORK = 3e8  # outcomes visited to estimate the visits, and again to compute the loss
+_STEPS_PER_STATE = 200  # after this many, a chain that has not settled is taken to be periodic
+
+
+class Trimmed(NamedTuple):
+    """A chain, and by each time the chance that the original has left it."""
+
+    chain: Chain
+    lost: Array
+
+
+def trim(
+    chain: Chain, times: Array, last_time: float, allowance: float, *, keep_harmless: bool = True
+) -> Trimmed:
+    """Drop rare outcomes, losing about `allowance` by `last_time`, and at most twice that.
+
+    What is dropped depends on `last_time` alone; `times` says when the loss is wanted. A rare
+    outcome is harmless if it leads to a usual state with a usual reward.
+    """
+    whole, table = Trimmed(chain, np.zeros(times.size)), chain.table
+    drop = _rare_outcomes(chain, last_time, allowance)
+    if keep_harmless and drop.any():
+        usual = _without(chain, drop)[0].reachable(last_time)
+        harmless = np.isin(chain.states, usual.states)[table.next_state]
+        harmless &= (table.reward >= usual.levels[0]) & (table.reward <= usual.levels[-1])
+        drop &= ~harmless
+    if not drop.any():
+        return whole
+    trimmed, dropped = _without(chain, drop)
+    counting = replace(trimmed.with_rewards(dropped[trimmed.table.row]), gamma=1.0)
+    try:
+        lost = moments(counting, np.append(times, last_time), _WORK)[0] * (1 + 1e-6)
+    except TooLargeError:
+        return whole
+    if lost[-1] > 2 * allowance:  # the estimate of the visits was poor
+        return whole
+    return Trimmed(trimmed.reachable(), lost[:-1])
+
+
+def _rare_outcomes(chain: Chain, last_time: float, allowance: float) -> Array:
+    """The least used outcomes, whose expected uses add up to `allowance`. An estimate will do."""
+    table, max_steps = chain.table, last_time
+    if chain.stationary:
+        patience = _STEPS_PER_STATE * (chain.n_states + 5)
+        max_steps = min(last_time, patience, 1 + _WORK // chain.step_size)
+    visits, unnoticed = np.zeros(table.n_rows), 1e-3 * allowance / last_time
+
+    def count(_: None, meter: Array) -> None:
+        _count_visits(chain.arrays, float(last_time), int(max_steps), unnoticed, visits, meter)
+
+    run_watched(count, [None], max_steps * chain.step_size / 10)
+    uses = visits[table.row] * table.probability
+    rare = uses <= allowance
+    if rare.any():
+        rare[_likeliest(table)] = False
+        candidates = np.flatnonzero(rare)
+        candidates = candidates[np.argsort(uses[candidates], kind="stable")]
+        rare[candidates[np.cumsum(uses[candidates]) > allowance]] = False
+    return rare
+
+
+def _likeliest(table: Outcomes) -> Array:
+    """The position of the likeliest outcome in each row that has any."""
+    firsts = table.offsets[:-1][np.diff(table.offsets) > 0]
+    largest = np.maximum.reduceat(table.probability, firsts)
+    ties = np.flatnonzero(
+        table.probability == np.repeat(largest, np.diff(firsts, append=table.size))
+    )
+    return ties[ties.searchsorted(firsts)]
+
+
+def _without(chain: Chain, drop: Array) -> tuple[Chain, Array]:
+    """The chain without these outcomes, and the probability that each row has dropped."""
+    table, row, keep = chain.table, chain.table.row, ~drop
+    dropped = np.bincount(row, table.probability * drop, table.n_rows)
+    probability, likeliest = table.probability.copy(), _likeliest(table)
+    probability[likeliest] += dropped[row[likeliest]]
+    offsets = offsets_of(np.bincount(row[keep], minlength=table.n_rows))
+    kept = Outcomes(offsets, probability[keep], table.next_state[keep], table.reward[keep])
+    return replace(chain, table=kept), dropped
+
+
+@exact_kernel
+def _count_visits(
+    chain: ChainArrays, T: float, max_steps: int, unnoticed: float, visits: Array, meter: Array
+) -> None:
+    """Add up the law of the state by row until it settles, then extrapolate to time T."""
+    offsets, probability, next_state, _, rows, start, _ = chain
+    mass, following = start.copy(), np.zeros(start.size)
+    t, settled = 0, False
+    while t < max_steps and not settled and not meter[STOP]:
+        stage = min(t, len(rows) - 1)
+        for s in range(start.size):
+            if mass[s] > 1e-300:
+                row = index(rows[stage, s])
+                visits[row] += mass[s]
+                for k in range(index(offsets[row]), index(offsets[row + index(1)])):
+                    following[index(next_state[k])] += probability[k] * mass[s]
+        t += 1
+        meter[DONE] += probability.size / len(rows) / 10
+        settled = len(rows) == 1
+        for s in range(start.size):
+            settled &= abs(following[s] - mass[s]) * t <= 1e-3 * mass[s] + unnoticed
+            mass[s], following[s] = following[s], 0.0
+    for s in range(start.size if t < T else 0):
+        visits[s] += (T - t) * (mass[s] if settled else visits[s] / t)
