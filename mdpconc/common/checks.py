@@ -39,7 +39,7 @@ class PrecisionError(ValueError):
     A swimmer who gives up only at the bank takes astronomically long to drift back there:
 
     >>> import mdpconc as mc
-    >>> mc.evaluate(mc.examples.river_swim(60), [0] + [1] * 59)  # doctest: +ELLIPSIS
+    >>> mc.evaluate(mc.examples.river_swim(600), [0] + [1] * 599)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
     mdpconc.common.checks.PrecisionError: The chain mixes too slowly ...
     """

@@ -19,8 +19,10 @@ def solve(
 ) -> Evaluation:
     """Find an optimal deterministic policy and its values.
 
-    The values solve the optimality equation, so the policy is greedy in every state, also in
-    those that it never visits. Periodic and multichain models need no special treatment.
+    For average reward the policy has the best gain from every state and, among such policies, the
+    best bias: on a model that ends, the best expected total. The values solve the optimality
+    equation, so the policy is greedy in every state, also in those that it never visits. Periodic
+    and multichain models need no special treatment.
 
     Parameters
     ----------
@@ -38,7 +40,8 @@ def solve(
     Raises
     ------
     PrecisionError
-        If the model mixes so slowly that the answer fails its residual check.
+        If the values are past the range of a double, or a large model mixes so slowly that the
+        answer fails its residual check.
 
     Examples
     --------

@@ -63,9 +63,9 @@ def test_a_slow_chain(rate):
 
 
 def test_values_beyond_double_precision_are_refused():
-    trapped = np.array([0] + [1] * 59)
+    trapped = np.array([0] + [1] * 599)
     with pytest.raises(mc.PrecisionError, match="mixes too slowly"):
-        mc.evaluate(mc.examples.river_swim(60), trapped)
+        mc.evaluate(mc.examples.river_swim(600), trapped)
 
 
 def test_several_closed_classes():
