@@ -25,7 +25,11 @@ parts:
     numbered: 1
     chapters:
       - file: chapters/12-tightness
+  - caption: In practice
+    numbered: 1
+    chapters:
       - file: chapters/13-your-model
+      - file: chapters/14-changing-models
   - caption: Reference
     chapters:
       - file: chapters/explorer

@@ -103,10 +103,31 @@ def test_bad_parameters_are_refused_by_name(example, options, message):
         example(**options)
 
 
-def test_the_cohort_has_its_known_means():
-    for outcome, mean, digits in [("cost", 98_703.53, 2), ("qaly", 17.92053, 5)]:
-        ev = mc.evaluate(examples.cohort(outcome), {"sick": "usual"}, gamma=1.035 ** (-1 / 12))
-        assert round(ev.mean(900), digits) == mean
+def check_range(band, low, high):
+    """Against the 2.5% and 97.5% points of 1e5 paths or more from an independent simulator."""
+    assert band.width == pytest.approx(high - low, rel=0.02)
+    assert (band.low, band.high) == pytest.approx((low, high), abs=0.01 * (high - low))
+
+
+def test_the_shop_has_its_known_mean_and_range():
+    ev = mc.solve(examples.shop(), gamma=1.03 ** (-1 / 365), terminal=-6.41 * np.arange(41))
+    assert round(ev.mean(365), 2) == 27_472.36
+    check_range(mc.interval(ev, 365), 26_266, 28_691)
+    assert mc.interval(ev, 365, side="upper").high == pytest.approx(28_491, abs=25)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "copies", "mean", "digits", "low", "high"),
+    [
+        ("cost", 1, 98_703.53, 2, 30_290, 274_100),
+        ("qaly", 1, 17.92053, 5, 7.57, 25.07),
+        ("cost", 500, 49_351_767, 0, 46.43e6, 52.35e6),
+    ],
+)
+def test_the_cohort_has_its_known_means_and_ranges(outcome, copies, mean, digits, low, high):
+    ev = mc.evaluate(examples.cohort(outcome), {"sick": "usual"}, gamma=1.035 ** (-1 / 12))
+    assert round(copies * ev.mean(900), digits) == mean
+    check_range(mc.interval(ev, 900, copies=copies), low, high)
 
 
 @pytest.mark.parametrize("steps_a_year", [12, 365])

@@ -238,3 +238,33 @@ def test_prices_and_a_salvage_value_stay_on_their_lattice():
         mc.MDP(np.full((2, 2), 0.5), [1000.01, 1000.03]), horizon=3, terminal=[-1000, -999]
     )
     assert mc.distribution(ev, 3).error == 0
+
+
+@for_seeds(15)
+def test_simulated_paths_are_possible_and_obey_the_decomposition(seed):
+    case = random_staged(seed)
+    ev, T = case.evaluate(), case.horizon
+    paths = mc.simulate(ev, np.arange(T + 1), n_paths=2000, rng=0)
+    p, _, _, x = case.paths(T)
+    assert np.abs(paths.returns[:, -1, None] - x).min(axis=1).max() < 1e-9
+    assert abs(paths.returns[:, -1].mean() - p @ x) <= 5 * np.sqrt(ev.variance(T) / 2000) + 1e-9
+    to_come = case.gamma ** np.arange(T + 1) * ev.values[np.arange(T + 1), paths.states]
+    to_come[:, -1] = 0
+    centre = ev.values[0, paths.states[:, :1]]
+    assert_allclose(paths.returns, centre + paths.martingale - to_come, atol=1e-9)
+
+
+def test_two_optimal_policies_must_share_their_stages_and_terminal_rewards():
+    a, b = (mc.examples.random_mdp(4, 3, rng=seed) for seed in range(2))
+    model, terminal = mc.MDP.from_stages([a, b, b]), [0, 9, 0, 3]
+    best = mc.solve(model, terminal=terminal)
+    assert paper.corollary_50(best, best, 3, 0.1) == pytest.approx(
+        2 * paper.theorem_47(best, 3, 0.05)
+    )
+    for other in (mc.solve(model), mc.solve(mc.MDP.from_stages([a, b, a]), terminal=terminal)):
+        with pytest.raises(ValueError, match="same model"):
+            paper.corollary_50(best, other, 3, 0.1)
+    policy = best.policy.copy()
+    policy[1, 0] = (policy[1, 0] + 1) % 3
+    with pytest.raises(ValueError, match="needs an optimal policy"):
+        paper.corollary_50(best, mc.evaluate(model, policy, terminal=terminal), 3, 0.1)
