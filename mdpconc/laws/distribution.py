@@ -188,9 +188,10 @@ def distribution(
     Raises
     ------
     TooLargeError
-        If that accuracy would take more than about a minute, or not fit in memory.
+        If that accuracy would take more than about a minute, more memory than the limit, or more
+        digits than a double has. A rare, huge reward can cause this; `interval` leaves it out.
     PrecisionError
-        If rounding could move a probability by more than 1e-9.
+        If rounding could move a probability of an exact law by more than 1e-9.
 
     Examples
     --------
@@ -217,24 +218,25 @@ def distribution(
 
 def law_of(chain: Chain, T: float, copies: int, grid: float | None) -> Law:
     """The law as `distribution` promises it."""
-    end, least_error = cutoff(chain, T, _STILL_RUNNING / copies), np.inf
+    end, rounding = cutoff(chain, T, _STILL_RUNNING / copies), None
     for request in _REQUESTS:
         for _, law, met in laws(chain, np.array([end.time]), copies, request._replace(grid=grid)):
             law = law.loosened(error=copies * end.error, absolute=copies * end.chance)
             if met and _cdf_error(law) <= CDF_ERROR:
                 return law
-            if met:
-                least_error = min(least_error, _cdf_error(law))
-    if least_error < 1:
+            if request.aim is None and law.absolute < 1:
+                rounding = _cdf_error(law)
+    if rounding is not None:
         raise PrecisionError(
-            f"At T = {T:.3g} rounding could move a probability by {least_error:.1e}. "
+            f"At T = {T:.3g} rounding could move a probability by {rounding:.1e}. "
             "Use a smaller T, or interval, which always answers."
         )
     accuracy = f"on a grid of {grid:g}" if grid else "to within 0.5% of its central range"
     raise TooLargeError(
-        f"The law on {chain.n_states:,} states at T = {T:.3g}, {accuracy}, needs more than the "
-        f"limit of {LIMIT:.0e} operations or {MAX_POINTS:.0e} points. Pass a coarser grid or a "
-        "smaller T, or use interval, which always answers and leaves out rare extremes."
+        f"The law on {chain.n_states:,} states at T = {T:.3g}, {accuracy}, needs more than "
+        f"{LIMIT:.0e} operations, {MAX_POINTS:.0e} points or the digits of double precision. Pass "
+        "a coarser grid or a smaller T, or use interval, which always answers and leaves out rare "
+        "extremes."
     )
 
 

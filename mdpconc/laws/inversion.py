@@ -3,8 +3,7 @@
 An inverse discrete Fourier transform of period N gives the law of a whole-number return modulo N,
 which is the law itself if a window of N points holds all but a negligible part of it. A return that
 is not a whole number is first smoothed by adding a normal noise, which makes the frequencies past
-N / 2 negligible, and then rounded to the nearest point. The book's chapter on the exact law has
-the proofs.
+N / 2 negligible, and then rounded to the nearest point. The book's chapter 12 has the proofs.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """Find the lattice that a chain's rewards lie on, such as whole cents or multiples of 0.005."""
 
 from fractions import Fraction
+from functools import lru_cache
 from math import lcm
 from typing import NamedTuple
 
@@ -90,6 +91,7 @@ def _common_denominator(positions: Array, noise: float) -> int | None:
     return n
 
 
+@lru_cache(maxsize=16)  # a band asks for the same two at each of its times
 def _simple_fraction(x: float, noise: float = 0.0) -> Fraction | None:
     """A simple fraction that differs from x by no more than `noise` and its own rounding."""
     for digits in range(_MOST_DIGITS + 1):

@@ -13,13 +13,12 @@ from scipy.special import ndtri
 from ..common.checks import Array
 from .epochs import Epoch, mean_and_deviation
 from .extremes import extreme_returns
+from .inversion import cutoff_deviations
 from .law import Law, point
 from .smoothed import Smoother
 from .trim import trim
 
 # These affect only the speed.
-_RANGE_GUESS = 0.75  # of a normal law's at the end of the epoch
-_WINDOW_GUESS = 0.5  # of the window
 _COARSER = 4.0  # the next grid, after one that costs too much
 _MARGIN = 0.9  # on the error that the next grid aims at
 _ZOOM, _ZOOMS = 16.0, 2  # how far, and how often, to magnify a central range that cannot be seen
@@ -44,8 +43,10 @@ def refined_laws(epoch: Epoch, due: Array, aim: Aim) -> Iterator[tuple[int, Law,
     """A time's position, a law, and whether it meets the aim; finer and finer until one does."""
     widths = epoch.window[1] - epoch.window[0]
     smoother = Smoother(epoch, aim.chance)
-    normal_range = -2 * ndtri(aim.tail) * epoch.last_moments[1] * np.sqrt(epoch.copies)
-    guesses = np.minimum(_RANGE_GUESS * normal_range or np.inf, _WINDOW_GUESS * widths)
+    # Guess that the law is normal, with the deviation that its window or the epoch's end shows.
+    deviations = widths / 2 / cutoff_deviations(epoch.negligible)
+    deviations = deviations.clip(max=epoch.last_moments[1] * np.sqrt(epoch.copies) or np.inf)
+    guesses = _MARGIN * -2 * ndtri(aim.tail) * deviations
     for i in due[widths[due] == 0]:
         yield i, point(epoch.window[0, i], absolute=2 * epoch.negligible), True
     searches = {i: _Search(epoch, i, aim, smoother.reach[i], guesses[i]) for i in due}

@@ -3,7 +3,7 @@ r"""The characteristic function of the return, by one forward pass for each freq
 The pass carries m_t(s) = E[exp(i w R_t); S_t = s]. An outcome multiplies it by its probability
 and by exp(i w gamma**t reward), so real rewards, discounts and stages need no rounding. It is
 stored as the law of the state plus a `change`, which is small at low frequencies and so keeps its
-digits there. A pass stops early in two ways, both proved in the book's chapter on the exact law:
+digits there. A pass stops early in two ways, both proved in the book's chapter 12:
 
 - The sum of |m_t| over the states that can still pay never grows. Once it is negligible, so is
   all that the remaining steps can do.
@@ -96,7 +96,6 @@ class Stepping:
         if (rising := np.flatnonzero(stops.rise)).size:
             series = _geometric_sum(stops.rate[rising], steps_left[:, rising].clip(min=0))
             change[:, rising] += stops.rise[rising] * series
-            steps_rounded[:, rising] += np.abs(series)
         rounding = _rounding.py_func(steps_rounded, stops.size, self._model.longest_sum)
         error = rounding + stopped * stops.error
         error[~stopped & (times[:, None] > max_steps)] = np.inf
@@ -146,8 +145,8 @@ def _geometric_sum(rate: Array, n: Array) -> Array:
 
 @exact_kernel
 def _rounding(steps: Array, size: Array, longest_sum: float) -> Array:
-    """A cautious estimate: a drift of one unit in the last place a step, and a random walk."""
-    return EPS * size * (steps + 4 * np.sqrt(steps * longest_sum))
+    """A cautious estimate: a drift of two units in the last place a step, and a random walk."""
+    return 2 * EPS * size * (steps + 4 * np.sqrt(steps * longest_sum))
 
 
 @exact_kernel
@@ -186,6 +185,7 @@ def _run_blocks(
             if t == times[due]:
                 for lane in range(n_open):
                     change[due, first + lane] = _total_change(now, lane)
+                    stops.size[first + lane] = max(stops.size[first + lane], _size(now, lane))
                 due += 1
             if t > checked + 1 + checked // 8 or t == n_steps:
                 meter[DONE] += (t - checked) * block_cost
@@ -255,6 +255,23 @@ def _total_change(carried: _Carried, lane: int) -> complex:
 
 
 @exact_kernel
+def _size(carried: _Carried, lane: int) -> float:
+    size = 0.0
+    for s in range(carried.mass.size):
+        size += _modulus(_change_of(carried, s, lane))
+    return size
+
+
+@exact_kernel
+def _moved(before: _Carried, now: _Carried, s: int, lane: int, noise: float) -> complex:
+    """m_t(s) less its last value. A law of the state that moves by rounding alone has settled."""
+    mass_moved = now.mass[s] - before.mass[s]
+    if abs(mass_moved) <= noise * now.mass[s]:
+        mass_moved = 0.0
+    return mass_moved + (_change_of(now, s, lane) - _change_of(before, s, lane))
+
+
+@exact_kernel
 def _modulus(z: complex) -> float:
     """At least |z|, and cheaper."""
     return abs(z.real) + abs(z.imag)
@@ -273,18 +290,18 @@ def _stop(
 ) -> bool:
     """Stop frequency j, if either rule errs by no more than the tolerance and the rounding."""
     live_total = rise = overlap = 0j
-    live_norm = size = square_norm = 0.0
+    live_norm = square_norm = 0.0
+    noise = EPS * (2 + np.sqrt(model.longest_sum))
     for s in range(now.mass.size):
         new, old = _change_of(now, s, lane), _change_of(before, s, lane)
-        size += _modulus(new)
         rise += new - old
         if model.live[s]:
             live_total += now.mass[s] + new
             live_norm += _modulus(now.mass[s] + new)
             m = before.mass[s] + old
-            overlap += (now.mass[s] - before.mass[s] + (new - old)) * m.conjugate()
+            overlap += _moved(before, now, s, lane, noise) * m.conjugate()
             square_norm += m.real**2 + m.imag**2
-    stops.size[j] = max(stops.size[j], size)
+    stops.size[j] = max(stops.size[j], _size(now, lane))
     allowed = tolerance + _rounding(float(t), stops.size[j], model.longest_sum)
     if live_norm <= allowed:
         stops.time[j], stops.error[j] = t, live_norm
@@ -300,13 +317,12 @@ def _stop(
     residual = 0.0
     for s in range(now.mass.size):
         if model.live[s]:
-            new, old = _change_of(now, s, lane), _change_of(before, s, lane)
-            moved = now.mass[s] - before.mass[s] + (new - old)
-            residual += _modulus(moved - rate * (before.mass[s] + old))
+            m = before.mass[s] + _change_of(before, s, lane)
+            residual += _modulus(_moved(before, now, s, lane, noise) - rate * m)
     steps_ahead = min(model.last_time - t, 1 / decay if decay else np.inf)
-    error = 2 * residual * steps_ahead
+    error = 2 * (residual + EPS * stops.size[j]) * steps_ahead
     # An error is no loss if stepping on would round as much.
-    rounding_ahead = _rounding(steps_ahead, stops.size[j], model.longest_sum)
+    rounding_ahead = _rounding(steps_ahead, 2.0, model.longest_sum)
     if not error <= allowed + min(rounding_ahead, _SMALL_ROUNDING):
         return False
     stops.time[j], stops.error[j] = t, error

@@ -180,7 +180,7 @@ TOO_LARGE = {
     "mc.interval(river, range(10**10))": "fewer times",
     "mc.interval(river, vast(10**7 + 1))": "batches",
     "mc.envelope(river, vast(10**7 + 1))": "batches",
-    "mc.interval(wide, 10**12, method='exact')": "method='best'",
+    "mc.interval(slow, 10**12, method='exact')": "method='best'",
     "mc.distribution(river, 10**15)": "interval",
     "mc.distribution(wide, 10**9)": "interval",
     "mc.distribution(wide, 100, grid=1e-9)": "interval",
