@@ -10,11 +10,12 @@ After step 4, h has a long-run mean of at least 0 in every class that has the be
 of the optimality equation with that property is at least the bias of any policy with that gain.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from ..common.checks import TOO_SLOW, Array, PrecisionError
-from ..common.results import read_only
-from ..models.outcomes import Outcomes
 from ..policies.graph import best_of_each
 from ..policies.poisson import Equation
 from .destinations import Destinations, destinations
@@ -23,6 +24,7 @@ from .policy_iteration import Assessment, Planner, small_size
 from .problem import Problem
 
 _GAIN_CHECK = 1e-10  # the relative error allowed between a policy's gain and the best gain
+_BIAS_ACCURACY = 1e-10  # relative to a state's bias, which has errors of its own
 _BIAS_RISE = 1e-12  # relative to the values there, below which a rise in bias is rounding
 
 
@@ -39,31 +41,31 @@ def best_gain_and_bias(problem: Problem, choice: Array) -> Assessment:
     raise PrecisionError(TOO_SLOW)
 
 
-def other_classes(problem: Problem, current: Assessment) -> tuple[Array, EndComponents] | None:
-    """The tied pairs and their end components, if they can close a class that `current` lacks."""
+def tied_problem(
+    problem: Problem, current: Assessment, bias: Callable[[], Array]
+) -> tuple[Problem, Array, EndComponents] | None:
+    """Step 4's problem, which pairs it is made of, and its end components.
+
+    None if the tied pairs can close no class but those that `current` has.
+    """
     ties = np.flatnonzero(current.ties)
     if ties.size == problem.n_states:
         return None
-    components = end_components(problem.only(ties))
+    tied = problem.only(ties)
+    components = end_components(tied)
     inner = ties[components.inner]
-    return (ties, components) if (inner != current.choice[problem.owner[inner]]).any() else None
+    if (inner == current.choice[problem.owner[inner]]).all():
+        return None
+    return replace(tied, rewards=-bias()[tied.owner]), ties, components
 
 
 def _best_within(
-    problem: Problem, components: EndComponents, choice: Array
+    problem: Problem, components: EndComponents, choice: Array, accuracy: float = 0.0
 ) -> tuple[Array, Array, Assessment]:
     """Step 1: `choice` made optimal within each component, their gains, and the last round."""
-    members, pairs = np.flatnonzero(components.label >= 0), np.flatnonzero(components.inner)
-    inside = problem.only(pairs)
-    if members.size < problem.n_states:
-        table, renumbered = inside.table, np.cumsum(components.label >= 0, dtype=np.int32) - 1
-        table = Outcomes(
-            table.offsets, table.probability, renumbered[table.next_state], table.reward
-        )
-        first_pair = read_only(np.append(inside.first_pair[members], pairs.size))
-        inside = Problem(first_pair, table, inside.rewards)
+    inside, members, pairs = components.inside(problem)
     labels = components.label[members]
-    found = _GainPlanner(inside, labels).optimise(_carry(choice[members], pairs, inside))
+    found = _GainPlanner(inside, labels, accuracy).optimise(_carry(choice[members], pairs, inside))
     choice, gains = choice.copy(), np.empty(labels.max() + 1)
     choice[members], gains[labels] = pairs[found.choice], found.solution.gains
     return choice, gains, found
@@ -85,14 +87,13 @@ def _best_bias(
     """Steps 3 and 4, from a policy that has the best `gains`. `known` is its assessment."""
     planner = _BiasPlanner(problem, 1.0)
     best = planner.try_faint_leads(known or planner.optimise(choice))
-    if not (others := other_classes(problem, best)):
+    if not (second := tied_problem(problem, best, lambda: best.equation.bias(best.solution))):
         return best
-    ties, components = others
-    bias = best.equation.bias(best.solution)
-    tied = problem.only(ties)
-    tied = Problem(tied.first_pair, tied.table, -bias[tied.owner])
-    inner_choice, rises, _ = _best_within(tied, components, _carry(best.choice, ties, tied))
-    size = np.abs(bias[best_of_each(components.label, np.abs(bias))]) + planner.unit
+    tied, ties, components = second
+    start = _carry(best.choice, ties, tied)
+    inner_choice, rises, _ = _best_within(tied, components, start, _BIAS_ACCURACY)
+    sizes = np.abs(tied.rewards[start]) + planner.unit
+    size = sizes[best_of_each(components.label, sizes)]
     better = (components.label >= 0) & (rises > _BIAS_RISE * size)[components.label]
     if not better.any():
         return best
@@ -116,9 +117,14 @@ def _carry(choice: Array, pairs: Array, part: Problem) -> Array:
 class _GainPlanner(Planner):
     """For a problem made of end components alone. Keeps one recurrent class in each."""
 
-    def __init__(self, problem: Problem, labels: Array) -> None:
+    def __init__(self, problem: Problem, labels: Array, accuracy: float) -> None:
+        """A lead below `accuracy` times the state's first reward is ignored."""
         super().__init__(problem, 1.0)
         self.labels = labels
+        self.ignored = accuracy * np.abs(problem.rewards[problem.first_pair[:-1]])
+
+    def slack(self, gains: Array, values: Array) -> Array:
+        return super().slack(gains, values) + self.ignored
 
     def repaired(self, choice: Array, previous: Array, equation: Equation) -> Array | None:
         """Send each component to its best class. The graph, not a tolerance, gets it there."""

@@ -13,12 +13,14 @@ from ..common.checks import Array
 from ..common.compiled import EPS, exact_kernel, index, kernel
 from ..common.threads import in_slices
 from ..models.mdp import MDP
+from .problem import Problem
 
-_TIE = 16 * EPS  # relative to an action's worth; the first of tied actions is taken
+_TIE = 16 * EPS
 _CLOCK_ROUNDING = 1 + 4 * EPS  # keeps a large clock from swallowing small advances
 
 # These affect only speed.
 _DENSE_FROM = 32  # states
+_COPY_FROM, _COPY_FROM_STEPS = 100_000, 20  # outcomes, and sweeps of one policy
 _THREADS_FROM = 300_000  # outcomes in one backup
 _OUTCOMES_PER_CALL = 3e7  # a few hundredths of a second between looks at Ctrl-C
 
@@ -31,13 +33,17 @@ class Model(NamedTuple):
     rewards: Array
     actions: Array
     gamma: float
+    tie: float  # relative; the first action within this of the best is chosen
     dense: bool | None  # True if every row lists all the states in order. None compiles that away
 
     @classmethod
-    def of(cls, mdp: MDP, rewards: Array, gamma: float) -> "Model":
-        table, n = mdp._outcomes, mdp.n_states
-        dense = n >= _DENSE_FROM and table.size == table.n_rows * n and table.dense
-        return cls(mdp._first_pair, *table.moves, rewards, mdp._pair_action, gamma, dense or None)
+    def of(cls, problem: Problem, gamma: float, actions: Array | None = None) -> "Model":
+        """With `actions`, the policy is the product: each pair's action is recorded, and rounding
+        does not choose between ties. Sweeps must follow the very best, or the shortfall adds up.
+        """
+        table, dense = problem.table, is_dense(problem) or None
+        actions, tie = (table.offsets, 0.0) if actions is None else (actions, _TIE)
+        return cls(problem.first_pair, *table.moves, problem.rewards, actions, gamma, tie, dense)
 
 
 class Memory(NamedTuple):
@@ -66,17 +72,21 @@ class Run(NamedTuple):
 class Backups:
     """Runs backups on a tape, in threads where that pays, and keeps the clock."""
 
-    def __init__(self, model: Model, tape: Tape) -> None:
-        n = tape.values.shape[1]
-        self.model, self.tape = model, tape
-        self.memory = Memory(np.zeros(n, np.int64), np.zeros(n))
+    def __init__(self, problem: Problem, model: Model, tape: Tape) -> None:
+        self.problem, self.model, self.tape = problem, model, tape
+        self.memory = Memory(np.zeros(problem.n_states, np.int64), np.zeros(problem.n_states))
         self.t, self.clock, self.level = len(tape.values) - 1, 0.0, 0.0
 
     def run(self, n_steps: int, enough: float = -1.0, *, maximise: bool = True) -> float:
         """Do the backups; return the span of the changes that the last one made."""
-        model, n, work = self.model, self.memory.choice.size, self.model.probability.size
+        model, memory = self.model, self.memory
+        n, work = self.problem.n_states, model.probability.size
+        if not maximise and n_steps >= _COPY_FROM_STEPS and work >= _COPY_FROM and not model.dense:
+            # Side by side, the rows of one policy are read several times faster.
+            model = Model.of(self.problem.only(memory.choice), model.gamma)
+            memory = Memory(np.arange(n), memory.due)
         if not maximise:
-            work = work * n // model.rewards.size
+            work = work * n // self.model.rewards.size
         threads = work >= _THREADS_FROM  # they must meet after every backup
         steps_per_call = 1 if threads else int(_OUTCOMES_PER_CALL // work)
         last, span = self.t - n_steps, np.inf
@@ -85,14 +95,19 @@ class Backups:
             run = Run(self.t - 1, n_steps, enough, self.level, self.clock, maximise)
             if threads:
                 *_, lows, highs = zip(
-                    *in_slices(_run, n, work, model, self.memory, self.tape, run), strict=True
+                    *in_slices(_run, n, work, model, memory, self.tape, run), strict=True
                 )
                 self.t, span = self.t - 1, max(highs) - min(lows)
             else:
-                self.t, self.clock, low, high = _run(0, n, model, self.memory, self.tape, run)
+                self.t, self.clock, low, high = _run(0, n, model, memory, self.tape, run)
                 span = high - low
             self.clock = self.clock * _CLOCK_ROUNDING + model.gamma * span
         return span
+
+
+def is_dense(problem: Problem) -> bool:
+    table, n = problem.table, problem.n_states
+    return n >= _DENSE_FROM and table.size == table.n_rows * n and table.dense
 
 
 def backward_induction(mdp: MDP, gamma: float, values: Array, policy: Array) -> None:
@@ -103,9 +118,10 @@ def backward_induction(mdp: MDP, gamma: float, values: Array, policy: Array) -> 
     """
     if mdp.minimize:
         np.subtract(0.0, values[-1], out=values[-1])
-    model = Model.of(mdp, mdp._sign * mdp._outcomes.mean_reward, gamma)
-    Backups(model, Tape(values, policy)).run(len(policy))
-    rewards = model.rewards
+    problem = Problem.of(mdp)
+    model = Model.of(problem, gamma, mdp._pair_action)
+    Backups(problem, model, Tape(values, policy)).run(len(policy))
+    rewards = problem.rewards
     if rewards[0] == rewards[-1] and np.ptp(rewards) == np.ptp(values[-1]) == 0:
         values[:] = values[:, :1]  # only rounding could tell the states apart
     if mdp.minimize:
@@ -141,7 +157,7 @@ def backup(
 
     `stage` holds the later values, and the arrays to fill with values and with actions.
     """
-    first_pair, offsets, probability, next_state, rewards, actions, gamma, dense = model
+    first_pair, offsets, probability, next_state, rewards, actions, gamma, tie, dense = model
     later, now, rule = stage
     choice, due = memory
     one, two = index(1), index(2)
@@ -163,25 +179,33 @@ def backup(
                 k += one
         return rewards[pair] + gamma * expected
 
+    def record(s: int, best: float, low: float, high: float) -> tuple[float, float]:
+        now[s] = best - level
+        change = best - level - later[s]
+        return change if change < low else low, change if change > high else high
+
     low, high = np.inf, -np.inf
+    if clock == -np.inf:  # no state is due
+        for s in range(index(begin), index(end)):
+            low, high = record(s, worth_of(index(choice[s])), low, high)
+        return low, high
     for s in range(index(begin), index(end)):
         if due[s] > clock:
             chosen = index(choice[s])
             best = worth_of(chosen)
         else:
-            pair, last = index(first_pair[s]), index(first_pair[s + one])
-            chosen, best, second = pair, -np.inf, -np.inf
+            chosen, last = index(first_pair[s]), index(first_pair[s + one])
+            pair, best, second = chosen + one, worth_of(chosen), -np.inf
             while pair < last:
                 worth = worth_of(pair)
                 loser = worth if worth < best else best
                 second = loser if loser > second else second
-                chosen = pair if worth - _TIE * abs(worth) > best else chosen
+                chosen = pair if worth - tie * abs(worth) > best else chosen
                 best = worth if worth > best else best
                 pair += one
             choice[s], due[s] = chosen, clock + (best - second)
-        now[s], rule[s] = best - level, actions[chosen]
-        change = best - level - later[s]
-        low, high = change if change < low else low, change if change > high else high
+        rule[s] = actions[chosen]
+        low, high = record(s, best, low, high)
     return low, high
 
 

@@ -4,7 +4,11 @@ The diameter needs the slowest trip to every target. Two cheap upper bounds rule
 and policy iteration solves the few that are left.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..common.checks import Array, PrecisionError, limit
 from ..common.compiled import exact_kernel
@@ -31,7 +35,7 @@ _LONGEST_TIME = 1e45  # past it, a step saved is lost even in an expansion
 
 # These affect only speed.
 _MOST_SWEEPS = 200
-_SWEEPS_TO_ARRIVE = 12  # a model in which some state is further than this mixes too slowly
+_SWEEPS_TO_ARRIVE = 16  # if some state is further than this, the model mixes too slowly for sweeps
 _OUTCOMES_PER_BATCH = 300_000
 
 
@@ -52,38 +56,31 @@ def diameter(mdp: MDP) -> float:
     if recurrent_classes(problem.all_moves).any():
         return np.inf
     limit(n, MAX_STATES, "target states", _WAY_ROUND)
-    steps = Problem(problem.first_pair, problem.table, np.full(problem.rewards.size, -1.0))
-    model = Model.of(mdp, np.zeros(problem.rewards.size), 1.0)
-    batch = max(2, _OUTCOMES_PER_BATCH // problem.table.size)
-    longest = 0.0
-    for targets in np.split(np.arange(n), np.arange(batch, n, batch)):
-        lower, upper = bounds = np.zeros((2, targets.size))
-        in_slices(
-            _bracket,
-            targets.size,
-            targets.size * problem.table.size,
-            model,
-            targets,
-            longest,
-            bounds,
-        )
-        longest = max(longest, lower.max())
-        if (unsettled := upper > longest * (1 + _ACCURACY)).any():
-            longest = _slowest_trip(steps, targets[unsettled], longest)
+    steps = replace(problem, rewards=np.full(problem.rewards.size, -1.0))
+    model = Model.of(replace(problem, rewards=np.zeros(problem.rewards.size)), 1.0)
+    lower, upper = bounds = np.zeros(n), np.full(n, np.inf)
+    in_slices(_bracket, n, n * problem.table.size, model, bounds)
+    longest = lower.max()
+    targets = np.flatnonzero(upper > longest * (1 + _ACCURACY))
+    if not targets.size:
+        return float(longest)
+    into = problem.all_moves.matrix().T.tocsr()
+    n_batches = min(targets.size, 1 + targets.size * problem.table.size // _OUTCOMES_PER_BATCH)
+    for batch in np.array_split(targets, n_batches):
+        direct = _direct_times(problem.table, _direct_choices(problem, into, batch), batch)
+        upper[batch] = np.minimum(upper[batch], direct)
+    for target in targets[np.argsort(-upper[targets], kind="stable")]:
+        if upper[target] > longest * (1 + _ACCURACY):
+            [choice] = _direct_choices(problem, into, [target])
+            longest = max(longest, _fastest_times(steps, target, choice, longest).max())
     return float(longest)
 
 
-def _slowest_trip(steps: Problem, targets: Array, longest: float) -> float:
-    """The slowest trip to any of these targets, or `longest` if that is slower."""
+def _direct_choices(problem: Problem, into: Any, targets: ArrayLike) -> Array:
+    """For each target, a choice that is sure to arrive. `into` is the reversed graph."""
     from scipy.sparse.csgraph import dijkstra
 
-    hops = dijkstra(steps.all_moves.matrix().T, indices=targets, unweighted=True)
-    choices = steps.approaches(hops)
-    upper = _direct_times(steps.table, choices, targets)
-    for k in np.argsort(-upper, kind="stable"):
-        if upper[k] > longest * (1 + _ACCURACY):
-            longest = max(longest, _fastest_times(steps, targets[k], choices[k], longest).max())
-    return longest
+    return problem.approaches(dijkstra(into, indices=targets, unweighted=True))
 
 
 def _direct_times(table: Outcomes, choices: Array, targets: Array) -> Array:
@@ -151,9 +148,7 @@ def time_to_hub(table: Outcomes) -> float:
 
 
 @exact_kernel
-def _bracket(
-    begin: int, end: int, model: Model, targets: Array, longest: float, bounds: Array
-) -> None:
+def _bracket(begin: int, end: int, model: Model, bounds: tuple[Array, Array]) -> None:
     """Bound the slowest trip to each target from both sides, at the speed at which the model mixes.
 
     Let h rise to 1 at the target from a least value of 0. If the best action raises it by between
@@ -162,9 +157,9 @@ def _bracket(
     n = model.first_pair.size - 1
     h, after, rule = np.empty(n), np.empty(n), np.empty(n, np.int32)
     memory = Memory(np.zeros(n, np.int64), np.zeros(n))
-    for k in range(begin, end):
-        target, lowest = targets[k], 0.0
-        after[:] = 0.0
+    (lower, upper), longest = bounds, 0.0
+    for target in range(begin, end):
+        after[:] = lowest = 0.0
         for sweep in range(_MOST_SWEEPS):
             for s in range(n):
                 h[s] = after[s] - lowest
@@ -175,10 +170,10 @@ def _bracket(
                 if s != target:
                     least, most = min(least, after[s] - h[s]), max(most, after[s] - h[s])
                     lowest = min(lowest, after[s])
-            lower = 1 / (most + _ROUNDING) if n > 1 else 0.0
-            upper = 1 / (least - _ROUNDING) if least > _ROUNDING else np.inf
-            bounds[0, k], bounds[1, k], longest = lower, upper, max(longest, lower)
-            if upper <= longest * (1 + _ACCURACY):
+            lower[target] = 1 / (most + _ROUNDING) if n > 1 else 0.0
+            upper[target] = 1 / (least - _ROUNDING) if least > _ROUNDING else np.inf
+            longest = max(longest, lower[target])
+            if upper[target] <= longest * (1 + _ACCURACY):
                 break
-            if sweep >= _SWEEPS_TO_ARRIVE and upper == np.inf:
-                break
+            if sweep >= _SWEEPS_TO_ARRIVE and upper[target] == np.inf:
+                return

@@ -1,11 +1,13 @@
 """Where a policy can stay for ever, and what no policy can avoid."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..common.checks import Array, limit
 from ..common.compiled import exact_kernel
+from ..common.results import read_only
 from ..policies.graph import strong_components
 from .problem import Problem
 
@@ -20,6 +22,17 @@ class EndComponents(NamedTuple):
 
     label: Array  # of each state: 0, 1, ..., or -1 if it is transient under every policy
     inner: Array  # whether each pair is sure to stay in its state's component
+
+    def inside(self, problem: Problem) -> tuple[Problem, Array, Array]:
+        """The problem made of the components alone, and which states and pairs those are."""
+        members, pairs = np.flatnonzero(self.label >= 0), np.flatnonzero(self.inner)
+        part = problem.only(pairs)
+        if members.size == problem.n_states:
+            return part, members, pairs
+        renumbered = np.cumsum(self.label >= 0, dtype=np.int32) - 1
+        table = replace(part.table, next_state=renumbered[part.table.next_state])
+        first_pair = read_only(np.append(part.first_pair[members], pairs.size))
+        return Problem(first_pair, table, part.rewards), members, pairs
 
 
 def end_components(problem: Problem) -> EndComponents:

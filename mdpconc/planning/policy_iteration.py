@@ -107,7 +107,10 @@ class Planner:
             choice = self.sharpened(trial).improved(self.problem.first_pair)
             if choice is None or failures == _FAINT_TRIALS:
                 return best
-            trial = self.settle(self.assess(choice, trial.choice, trial.equation.visits))
+            before = trial.choice
+            trial = self.settle(self.assess(choice, before, trial.equation.visits))
+            if np.array_equal(trial.choice, before):
+                return best
             failures += 1
             if self._rises(best, trial).any():
                 best, failures = trial, 0

@@ -54,7 +54,7 @@ class Problem:
         """The same states with just these pairs, listed in order."""
         if pairs.size == self.rewards.size:
             return self
-        first_pair = offsets_of(np.bincount(self.owner[pairs], minlength=self.n_states))
+        first_pair = offsets_of(np.bincount(self.owner.take(pairs), minlength=self.n_states))
         return Problem(read_only(first_pair), self.table.take(pairs), self.rewards[pairs])
 
     def keeps(self, labels: Array) -> Array:

@@ -10,7 +10,7 @@ from ..common.compiled import EPS
 from ..common.results import read_only
 from ..models.outcomes import Outcomes
 from .elimination import Elimination, find_order
-from .expansions import add_to, advantages, expand, rounded
+from .expansions import ROUNDING, add_to, advantages, expand, rounded
 from .graph import best_of_each, least_reachable, recurrent_classes
 from .linear_algebra import DISCOUNTED, LAST_RESORT, UNDISCOUNTED, Resolvent, apply, resolvent
 
@@ -22,6 +22,7 @@ _VALUE_ERROR = 1e-9  # the most that a residual may add up to, relative to the v
 _GAIN_ERROR = 1e-13  # of a class's gain, relative to the mean deviation of f in the class
 _LONGEST_TIME = 1e14  # to reach a pin, past which only elimination can be believed
 _LARGEST_VALUE = 1e290
+_PLAIN_DISCOUNT = 0.9999  # up to which one double is enough for a value
 _MOST_VISITS = 100  # to another state for each visit to the pin
 
 # These affect only speed.
@@ -201,7 +202,7 @@ class Equation:
             size = np.abs(values[:, 0]) + spread
             if not size.max() < _LARGEST_VALUE:
                 raise PrecisionError(TOO_SLOW)
-            noise = aim + 1000 * EPS**n_words * size
+            noise = aim + ROUNDING * EPS ** (n_words - 1) * size
             residual, error = advantages(
                 first_row, self.table.moves, f, self.gamma, gains, values, noise
             )
@@ -221,8 +222,10 @@ class Equation:
 
     @property
     def _n_words(self) -> int:
-        """Some 60 digits where the values have no bound, and 30 where they have."""
-        return 4 if self.gamma == 1 and self._eliminated else 2
+        """Each word adds 16 digits. Undiscounted values have no bound, and need the most."""
+        if self.gamma < 1:
+            return 1 if self.gamma <= _PLAIN_DISCOUNT else 2
+        return 4 if self._eliminated else 2
 
     @cached_property
     def _time(self) -> float:
