@@ -20,7 +20,7 @@ from ..policies.chain import Chain
 
 # Shares of the tail's probability. They affect how tight the ends are, never whether they hold.
 _EXACT_SHARE = 1e-7  # too little to move a quantile on a lattice, as a rule
-_NEGLIGIBLE_SHARE = 5e-4
+_NEGLIGIBLE_SHARE = 1e-3
 _TRIMMED_SHARE = 5e-3
 _RARE_SHARE = 0.45  # trimming may lose twice its allowance
 

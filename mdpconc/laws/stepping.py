@@ -22,7 +22,8 @@ from ..policies.chain import Chain, ChainArrays
 from .phases import Frequencies, Spectrum, log1p, write_phases
 
 LANES = 16  # frequencies that share a pass, to fill the processor's vectors
-_PHASE_SLOTS = 2**12  # distinct rewards whose phases are kept
+_MOST_PHASES_KEPT = 2**12  # distinct rewards, if their phases last for a whole pass
+_RECENT_PHASES = 2**8  # otherwise; more would only crowd the processor's cache
 _SLOWDOWNS = ((1500, 1), (30_000, 2), (np.inf, 6))  # by states, as they outgrow the caches
 _SMALL_ROUNDING = 5e-12  # past this, squaring may well do better
 _NO_MASS = 1e-100  # a state this unlikely is skipped, since subnormal numbers are slow
@@ -70,9 +71,9 @@ class Stepping:
 
     def __init__(self, chain: Chain, live: Array, last_time: float) -> None:
         table, levels = chain.table, chain.levels
-        slot = (levels.searchsorted(table.reward) % _PHASE_SLOTS).astype(np.int32)
+        n_slots = levels.size if _phases_last(chain) else min(levels.size, _RECENT_PHASES)
+        slot = (levels.searchsorted(table.reward) % n_slots).astype(np.int32)
         longest_sum = min(np.bincount(table.next_state).max(), chain.step_size)
-        n_slots = min(levels.size, _PHASE_SLOTS)
         self._model = _Model(
             chain.arrays, live, slot, n_slots, chain.homogeneous, float(longest_sum), last_time
         )
@@ -130,10 +131,15 @@ def step_cost(chain: Chain) -> float:
     """Roughly the nanoseconds that one step of one frequency takes."""
     new_reward = np.count_nonzero(np.diff(chain.table.reward)) / chain.table.size
     rotations = max(new_reward * chain.step_size, chain.n_states)
-    phases_kept = chain.gamma == 1 and chain.levels.size <= _PHASE_SLOTS
-    phases = 0 if phases_kept else min(rotations, chain.levels.size)
+    phases = rotations if chain.levels.size > _RECENT_PHASES else min(rotations, chain.levels.size)
+    if _phases_last(chain):
+        phases = 0
     slowdown = next(factor for n_states, factor in _SLOWDOWNS if chain.n_states <= n_states)
     return 2 + slowdown * (0.3 * chain.step_size + 0.8 * rotations) + 4 * phases
+
+
+def _phases_last(chain: Chain) -> bool:
+    return chain.gamma == 1 and chain.levels.size <= _MOST_PHASES_KEPT
 
 
 def _geometric_sum(rate: Array, n: Array) -> Array:

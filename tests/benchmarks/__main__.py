@@ -6,7 +6,7 @@ import sys
 import warnings
 from importlib.metadata import version
 
-from tests.benchmarks import laws, learning, sampling, scaling, solving
+from tests.benchmarks import intervals, laws, learning, sampling, scaling, solving, stages
 
 BENCHMARKS = [
     sampling.simulate,
@@ -16,6 +16,10 @@ BENCHMARKS = [
     solving.average,
     solving.diameter,
     laws.distribution,
+    intervals.real_models,
+    intervals.against_sampling,
+    intervals.tenfold,
+    stages.stages,
     learning.regret,
     scaling.sizes,
     scaling.intervals,
