@@ -40,3 +40,49 @@ def queue(S, arrival=0.45, service=(0.3, 0.44, 0.46), effort=(0, 2, 5)):
     next_state = np.clip(length + np.zeros((service.size, 1), int) + [-1, 0, 1], 0, S - 1)
     probability = np.stack([service, 1 - arrival - service, arrival + 0 * service], axis=1)
     return _matrix(next_state, probability), -(length[:, 0] + np.array(effort, float))
+
+
+def _queues(side, n_queues, moves, rates):
+    """Each move adds a vector to the lengths, unless that leaves the box. `rates` is (A, moves)."""
+    shape = (side,) * n_queues
+    lengths = np.indices(shape).reshape(n_queues, -1).T
+    after = lengths[:, None] + np.array([*moves, [0] * n_queues])
+    after = np.where(((after < 0) | (after >= side)).any(2, keepdims=True), lengths[:, None], after)
+    next_state = np.ravel_multi_index(tuple(np.moveaxis(after, 2, 0)), shape)
+    probability = np.column_stack([rates, 1 - np.sum(rates, axis=1)])
+    return _matrix(np.repeat(next_state[:, None], len(rates), axis=1), probability), lengths
+
+
+def tandem(S):
+    """Two queues in a row, each served slowly or, at a price, fast."""
+    rates = [[0.27, first, second] for first in (0.2, 0.33) for second in (0.2, 0.33)]
+    P, lengths = _queues(round(S**0.5), 2, [[1, 0], [-1, 1], [0, -1]], rates)
+    return P, -((lengths @ [1.0, 1.5])[:, None] + [0, 4, 3, 7])
+
+
+def polling(S):
+    """One server chooses among three queues with different costs of waiting."""
+    rates = np.hstack([np.tile([0.12, 0.14, 0.1], (3, 1)), np.diag([0.5, 0.45, 0.35])])
+    moves = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    P, lengths = _queues(round(S ** (1 / 3)), 3, moves, rates)
+    return P, -np.repeat((lengths @ [1.0, 1.3, 1.9])[:, None], 3, axis=1)
+
+
+def replacement(S):
+    """Wear grows by random steps, and a failure resets it. Run on, repair a little, or replace."""
+    wear, stride = np.arange(S)[:, None, None], max(1, S // 1000)
+    start = np.concatenate([wear, np.maximum(wear - 20 * stride, 0), 0 * wear], axis=1)
+    worn = np.minimum(start + stride * np.arange(4) + 1, S - 1)
+    failure = 0.001 + 0.05 * (start / S) ** 2
+    probability = np.concatenate([(1 - failure) * [0.4, 0.3, 0.2, 0.1], failure], axis=2)
+    cost = 20 * start[..., 0] / S + 2000 * failure[..., 0] + [0, 30, 600]
+    return _matrix(np.concatenate([worn, 0 * start], axis=2), probability), -cost
+
+
+def reservoir(S):
+    """Release 0 to 7 units for a concave income, which rises with the head. Rain adds 0 to 8."""
+    level = np.arange(S)[:, None, None]
+    release = np.minimum(np.arange(8)[:, None], level)
+    next_state = np.minimum(level - release + np.arange(9), S - 1)
+    rain = np.array([6, 5, 4, 4, 3, 3, 2, 2, 1]) / 30
+    return _matrix(next_state, rain), (np.sqrt(release) * (1 + level / S))[..., 0]

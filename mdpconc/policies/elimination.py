@@ -77,8 +77,8 @@ class Elimination:
         self._order, self._factors = order, Factors(lower, upper, np.ones(n), np.ones(n))
         _factorise(table.moves, gamma, pinned, order.states, order.rank, self._factors)
 
-    def solve(self, b: Array, n_words: int) -> Array:
-        """x, as expansions."""
+    def solve(self, b: Array, n_words: int, *, rough: bool = False) -> Array:
+        """x, as expansions. A `rough` answer would cost as much, so it is never given."""
         x = np.zeros((b.size + 1, n_words))
         _substitute(self._factors, b[self._order.states], x)
         return x.take(self._order.rank, axis=0)

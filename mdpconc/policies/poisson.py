@@ -210,7 +210,7 @@ class Equation:
             if not wrong.any():
                 return residual, noise
             if refinements_left:
-                add_to(values, self._inverse.solve(residual * wrong, n_words))
+                add_to(values, self._inverse.solve(residual * wrong, n_words, rough=True))
         left = np.abs(residual[wrong]).max()
         if not (self._eliminated or left * self._time <= _VALUE_ERROR * size.max()):
             raise PrecisionError(TOO_SLOW)

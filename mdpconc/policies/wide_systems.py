@@ -15,6 +15,7 @@ from .expansions import expand
 MAX_LU_WORK = 3e12
 
 _RESIDUAL = 1e-14  # at which iteration stops, relative to the sizes of b and x
+_ROUGH = 1e-7
 _CYCLES = 10  # of GCROT in one round
 _LEAST_PROGRESS = 2  # the factor by which a round must cut the residual
 _PLANAR = 25  # a plane grid of n states has a band of about sqrt(n), and factorises cheaply
@@ -41,17 +42,17 @@ class WideSystem:
         self._planar = jumps.max() ** 2 <= _PLANAR * n
         self._jumps = jumps
 
-    def solve(self, b: Array, n_words: int) -> Array:
-        """x, as expansions of which only the first word is filled."""
-        return expand(self._solve(b, transposed=False), n_words)
+    def solve(self, b: Array, n_words: int, *, rough: bool = False) -> Array:
+        """x, as expansions with one word filled. Half the digits will do if it is `rough`."""
+        return expand(self._solve(b, _ROUGH if rough else _RESIDUAL, transposed=False), n_words)
 
     def visits(self, start: Array) -> Array:
         """The solution of x = start + gamma x P."""
-        return self._solve(start, transposed=True)
+        return self._solve(start, _RESIDUAL, transposed=True)
 
-    def _solve(self, b: Array, transposed: bool) -> Array:
+    def _solve(self, b: Array, tolerance: float, transposed: bool) -> Array:
         if self._lu is None and not self._planar:
-            x = _iterate(self._matrix.T.tocsr() if transposed else self._matrix, b)
+            x = _iterate(self._matrix.T.tocsr() if transposed else self._matrix, b, tolerance)
             if x is not None:
                 return x
             work = b.size * np.quantile(self._jumps, _USUAL) ** 2
@@ -80,7 +81,7 @@ def _factorise(matrix: Any) -> Any:
     return factors.result()
 
 
-def _iterate(matrix: Any, b: Array) -> Array | None:
+def _iterate(matrix: Any, b: Array, tolerance: float) -> Array | None:
     """Rounds of GCROT, which copes with a few very slow modes, for as long as each gains enough."""
     from scipy.sparse.linalg import LinearOperator, gcrotmk
 
@@ -91,14 +92,12 @@ def _iterate(matrix: Any, b: Array) -> Array | None:
         residual = b - matrix @ x
         size = np.abs(residual).max()
         error = size and size / (np.abs(b).max() + np.abs(x).max())
-        if error <= _RESIDUAL:
+        if error <= tolerance:
             return x
         if not error < allowed:
             return None
         with np.errstate(all="ignore"):
-            step, _ = gcrotmk(
-                matrix, residual / size, rtol=np.sqrt(_RESIDUAL), maxiter=_CYCLES, M=sweeps, m=30
-            )
+            step, _ = gcrotmk(matrix, residual / size, rtol=_ROUGH, maxiter=_CYCLES, M=sweeps, m=30)
             x += size * step
         allowed = error / _LEAST_PROGRESS
 

@@ -37,12 +37,18 @@ def arrays_of(mdp):
     return P, np.bincount(rows, table.probability * table.reward).reshape(S, A)
 
 
-UNTUNED = [
+OTHERS = [
     ("random, 12 actions, 3 successors", lambda S: families.random_sparse(S, 12, 3, 7), 30_000),
     ("random, 2 actions, 40 successors", lambda S: families.random_sparse(S, 2, 40, 7), 5000),
     ("very slippery grid", lambda S: families.grid(S, slip=0.3), 30_000),
     ("inventory", shop, 3000),
     ("RiverSwim", river, 3000),
+]
+UNTUNED = [
+    *(("two queues in tandem", families.tandem, S) for S in (900, 10_000, 90_000)),
+    ("three queues, one server", families.polling, 8000),
+    *(("wear and replacement", families.replacement, S) for S in (2000, 50_000)),
+    *(("reservoir", families.reservoir, S) for S in (500, 20_000)),
 ]
 
 
@@ -62,7 +68,9 @@ def discounted(gamma=0.999, models=MODELS):
         peer = quantecon_model(P, r, gamma)
         # Policy iteration cycles among a grid's ties, and takes minutes on a large random graph.
         exact = "grid" not in work and ("random" not in work or len(r) <= 2000)
-        methods = ["pi"] * exact + ["mpi"] * ("queue" not in work or len(r) <= 1000)
+        methods = ["pi"] if exact else []
+        if not work.startswith("queue") or len(r) <= 1000:
+            methods.append("mpi")
         peers = {
             f"quantecon, {m}": lambda m=m: peer.solve(m, epsilon=1e-8, max_iter=10**4).v
             for m in methods
@@ -72,8 +80,9 @@ def discounted(gamma=0.999, models=MODELS):
 
 
 def untuned():
-    """Families, sizes and a discount that played no part in tuning the solver."""
-    discounted(0.99, UNTUNED)
+    """More families and another discount. The second table played no part in tuning."""
+    discounted(0.99, OTHERS)
+    discounted(0.995, UNTUNED)
 
 
 def finite_horizon(horizon=100):

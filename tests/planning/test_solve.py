@@ -1,9 +1,12 @@
+import signal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import mdpconc as mc
+from mdpconc.planning import bellman
 from tests import families
 from tests.oracles import all_policies, for_seeds, limiting_matrix, random_case
 
@@ -209,3 +212,41 @@ def test_ruinous_traps_do_not_hide_the_one_goal_of_a_large_model(gamma):
     ev = mc.solve(mc.MDP(traps, np.vstack([r, np.full((10, 4), -1e13)])), gamma=gamma)
     assert ev.gain == pytest.approx(plain.gain, rel=1e-10)
     assert np.ptp(ev.values[:-10] - plain.values) < 1e-8  # ties decide which state has value 0
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.995])
+@pytest.mark.parametrize(
+    "family", [families.tandem, families.polling, families.replacement, families.reservoir]
+)
+def test_queues_wear_and_water_solve_the_optimality_equation(family, gamma):
+    P, r = family(2000)
+    ev = mc.solve(mc.MDP(P, r), gamma=gamma)
+    backed_up = (r + gamma * (P @ ev.values).reshape(r.shape)).max(axis=1)
+    assert_allclose(backed_up, ev.gains + ev.values, rtol=1e-12, atol=1e-11 * ev.span)
+
+
+def test_tied_actions_of_a_large_model_go_to_the_best_bias():
+    """A second action earns more now and exactly as much less later, so every pair ties."""
+    P, _ = families.random_sparse(1500, 2)
+    h = np.random.default_rng(0).random(1500)
+    ev = mc.solve(mc.MDP(P, 1 + h[:, None] - (P @ h).reshape(-1, 2)))
+    lowest_mean = mc.solve(mc.MDP(P, np.transpose([h, h]), minimize=True)).gain
+    assert ev.gain == pytest.approx(1, rel=1e-11)
+    found = mc.evaluate(mc.MDP(P, np.transpose([h, h])), ev.policy).gain
+    assert found == pytest.approx(lowest_mean, rel=1e-9)
+
+
+def test_ctrl_c_stops_a_long_horizon(monkeypatch):
+    """Python sees Ctrl-C between calls of a kernel, so one call must do only a little."""
+    steps, run = [], bellman._run
+
+    def interrupted(*arguments):
+        steps.append(arguments[-1].n_steps)
+        signal.raise_signal(signal.SIGINT)
+        return run(*arguments)
+
+    monkeypatch.setattr(bellman, "_run", interrupted)
+    mdp = mc.MDP(*families.random_dense(100))
+    with pytest.raises(KeyboardInterrupt):
+        mc.solve(mdp, horizon=100_000)
+    assert steps[0] * mdp._outcomes.size < 1e8
