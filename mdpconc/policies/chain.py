@@ -70,7 +70,8 @@ class Chain(Result):
         if self.stationary and used.all():
             return self
         kept = np.flatnonzero(seen)
-        rows = np.where(used, self.rows, table.n_rows)[:, kept]
+        # Indexing would give Fortran order, for which numba compiles each kernel again.
+        rows = np.where(used, self.rows, table.n_rows).take(kept, axis=1)
         if self.stationary:
             sources, rows = rows[0], np.arange(kept.size)[None]
         else:
@@ -119,8 +120,9 @@ def _with_terminal(
     last = replace(last, reward=decimal_sum(last.reward, on_arrival[last.next_state]))
     if horizon == 1:
         return last, np.arange(last.n_rows)[None]
-    earlier = np.broadcast_to(rows[: horizon - 1], (horizon - 1, last.n_rows))
-    return joined([table, last]), np.vstack([earlier, table.n_rows + np.arange(last.n_rows)])
+    rows = rows.take(np.arange(horizon), axis=0, mode="clip")  # a single stage repeats
+    rows[-1] = table.n_rows + np.arange(last.n_rows)
+    return joined([table, last]), rows
 
 
 def decimal_sum(a: Array, b: Array) -> Array:

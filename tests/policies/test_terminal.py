@@ -268,3 +268,14 @@ def test_two_optimal_policies_must_share_their_stages_and_terminal_rewards():
     policy[1, 0] = (policy[1, 0] + 1) % 3
     with pytest.raises(ValueError, match="needs an optimal policy"):
         paper.corollary_50(best, mc.evaluate(model, policy, terminal=terminal), 3, 0.1)
+
+
+@for_seeds(10)
+def test_chains_have_the_layout_that_kernels_are_compiled_for(seed):
+    terminal = mc.solve(mc.examples.river_swim(), horizon=9, terminal={5: 1})
+    for ev in (
+        random_staged(seed).evaluate(),
+        terminal,
+        mc.evaluate(terminal.mdp, [1] * 6, horizon=9, terminal={5: 1}),
+    ):
+        assert ev._chain.rows.flags.c_contiguous and ev._reachable.rows.flags.c_contiguous
