@@ -20,7 +20,7 @@ from ..policies.graph import best_of_each
 from ..policies.poisson import Equation
 from .destinations import Destinations, destinations
 from .end_components import EndComponents, end_components
-from .policy_iteration import Assessment, Planner, small_size
+from .policy_iteration import DOUBT, Assessment, Planner, small_size
 from .problem import Problem
 
 _GAIN_CHECK = 1e-10  # the relative error allowed between a policy's gain and the best gain
@@ -138,6 +138,18 @@ class _GainPlanner(Planner):
 
     def worth(self, current: Assessment) -> Array:
         return current.solution.gains
+
+    def in_doubt(self, found: Assessment) -> bool:
+        """Also where values are so large that even an expansion hides a better class."""
+        gains, _, noise = found.solution
+        limit = DOUBT * (np.abs(gains) + self.unit)
+        if (blurred := noise > limit).any():
+            owner = self.problem.owner
+            undecided = found.ties & blurred[owner] & (found.margins > limit[owner])
+            undecided[found.choice] = False
+            if undecided.any():
+                return True
+        return super().in_doubt(found)
 
 
 class _BiasPlanner(Planner):

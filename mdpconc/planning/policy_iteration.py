@@ -14,6 +14,7 @@ from .problem import Problem, best_pairs
 # A lead is *clear* if it passes the error of its own sum, and also one of these two.
 _OF_VALUE = 1e-13  # relative to the state's value: more than the values' error can explain
 _OF_REWARD = 1e-11  # relative to its rewards: too much to lose at every step
+DOUBT = 1e-9  # relative to what is maximised: a lead above it may not be left unsettled
 _FAINT_TRIALS = 4  # switches on fainter leads that may pass, in a row, with no rise in value
 
 # Policy iteration seldom needs more than 20 rounds. The limit is a few seconds of work.
@@ -94,8 +95,20 @@ class Planner:
         return self.settle(self.assess(choice, start))
 
     def settle(self, current: Assessment) -> Assessment:
+        """Iterate from `current`, and refuse a result that rounding has left in doubt."""
         max_rounds = np.clip(_MOST_OUTCOMES // self.problem.table.size, _LEAST_ROUNDS, _MOST_ROUNDS)
-        return policy_iteration(self.problem.first_pair, current, self._next, int(max_rounds))
+        found = policy_iteration(self.problem.first_pair, current, self._next, int(max_rounds))
+        if self.in_doubt(found):
+            raise PrecisionError(TOO_SLOW)
+        return found
+
+    def in_doubt(self, found: Assessment) -> bool:
+        """Whether iteration went round in a circle on leads too large to be rounding."""
+        ahead = np.flatnonzero(found.leads > found.margins)
+        if not ahead.size:
+            return False
+        sizes = np.abs(self.worth(found)) + self.unit
+        return bool((found.leads[ahead] > DOUBT * sizes[self.problem.owner[ahead]]).any())
 
     def try_faint_leads(self, best: Assessment) -> Assessment:
         """Switch on leads that may be rounding, and keep the result only if the values rise.

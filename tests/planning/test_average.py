@@ -62,6 +62,14 @@ def test_so_is_a_better_gamble(length, up):
     assert_allclose(ev.gains[:-2], 50, rtol=1e-12)
 
 
+@pytest.mark.parametrize("length", [10, 40, 100])
+def test_a_better_loop_is_found_far_from_the_class_in_hand(length):
+    """The goal may restart. From state 0 a detour costs 100 and then pays 400: 150 a step."""
+    goal = [(length, 0, length, 1, 100), (length, 1, 0, 1, 0)]
+    detour = [(0, 2, length + 1, 1, -100), (length + 1, 0, 0, 1, 400)]
+    assert (mc.solve(model(corridor_rows(length, 0.1) + goal + detour)).gains == 150).all()
+
+
 def test_values_past_the_range_of_a_double_are_refused():
     with pytest.raises(mc.PrecisionError, match="mixes too slowly"):
         mc.solve(model([*corridor_rows(1000, 0.1), (1000, 0, 1000, 1, 100)]))
