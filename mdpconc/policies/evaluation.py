@@ -15,13 +15,15 @@ from .chain import Chain, chain_of
 from .ends import require_end, sure_range
 from .increments import Increments, increments
 from .moments import moments
-from .poisson import Equation
+from .poisson import Equation, typical_spread
 from .rules import as_policy, layers_of
 from .setting import Setting, as_setting
-from .values import chain_values, fold_level
+from .values import chain_values, fold_level, precise_deviations
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_LARGEST_PLAIN_VALUE = 1e6  # relative to the rewards; it leaves a difference ten digits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +100,8 @@ class Evaluation(Result):
     @cached_property
     def conditional_std(self) -> Array:
         """sigma, the standard deviation of ``D_t / gamma`` from each state; timed like K."""
+        if self._values_dwarf_rewards:
+            return read_only(precise_deviations(self._chain))
         return self._by_stage(np.sqrt(self._all_increments.variances) / self.gamma)
 
     @cached_property
@@ -113,7 +117,10 @@ class Evaluation(Result):
         equation = Equation(chain.table, 1.0)
         if not equation.unique and np.ptp(equation.solve(chain.table.mean_reward)[0]) > 0:
             return np.inf
-        long_run, _ = equation.solve(self._increments.variances[0])
+        variances = self._increments.variances[0]
+        if self._values_dwarf_rewards:
+            variances = np.where(equation.classes >= 0, precise_deviations(chain), 0) ** 2
+        long_run, _ = equation.solve(variances)
         return max(float(chain.start @ long_run), 0.0)
 
     def mean(self, T: ArrayLike) -> Any:
@@ -155,6 +162,13 @@ class Evaluation(Result):
     @property
     def _average(self) -> bool:
         return self.gamma == 1 and self.horizon is None
+
+    @property
+    def _values_dwarf_rewards(self) -> bool:
+        """Whether rounding has taken the digits of the differences between values."""
+        if not self._average:
+            return False
+        return self.span > _LARGEST_PLAIN_VALUE * typical_spread(self._chain.table.mean_reward)
 
     @property
     def _later_values(self) -> Array:
@@ -262,7 +276,8 @@ def evaluate(
     Raises
     ------
     PrecisionError
-        If the chain mixes so slowly that the answer fails its residual check.
+        If the values are past the range of a double, or a large chain mixes so slowly that the
+        answer fails its residual check.
 
     Examples
     --------

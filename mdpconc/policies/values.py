@@ -5,6 +5,7 @@ import numpy as np
 from ..common.checks import Array
 from ..common.compiled import index, kernel
 from .chain import Chain
+from .expansions import rounded
 from .poisson import Equation
 
 
@@ -17,6 +18,19 @@ def chain_values(chain: Chain, horizon: int | None) -> tuple[Array, Array]:
     equation = Equation(table, chain.gamma)
     gains, values = equation.solve(table.mean_reward)
     return fold_level(chain.gamma, gains, equation.anchored(values))
+
+
+def precise_deviations(chain: Chain) -> Array:
+    """The standard deviation of D_t from each state of a stationary chain, from all the digits.
+
+    Rounded values will not do where they dwarf the rewards: their differences are then noise.
+    """
+    table, row = chain.table, chain.table.row
+    values = Equation(table, chain.gamma).solution(table.mean_reward).values
+    change = rounded(values[table.next_state] - values[row])
+    change -= np.bincount(row, table.probability * change)[row]
+    surprise = table.reward - table.mean_reward[row] + chain.gamma * change
+    return np.hypot.reduceat(np.sqrt(table.probability) * np.abs(surprise), table.offsets[:-1])
 
 
 def fold_level(gamma: float, gains: Array, values: Array) -> tuple[Array, Array]:
