@@ -6,47 +6,50 @@ chain allows it, it is squared instead.
 
 import numpy as np
 
-from ..common.checks import Array
+from ..common.checks import Array, limit
 from ..common.threads import progress_bar
 from ..policies.chain import Chain
-from .epochs import Span
 from .phases import Frequencies, Spectrum
+from .recursion import WAY_ROUND
 from .squaring import PRODUCTS_TO_DISMISS, Squaring, product_cost
-from .stepping import LANES, Stepping
+from .stepping import LANES, Stepping, step_cost
 
 _TYPICAL_LIFETIME = 200  # steps that a frequency takes to stop, in a chain small enough to square
+_BUDGET_PER_FREQUENCY = 3000  # nanoseconds, so that a few seconds allow a million
 _TRIAL_COST = 1e9  # nanoseconds; a frequency that outlasts this is expected never to stop
 _CORES_ASSUMED = 2  # costs must not depend on the machine, or answers would
 
 
-class Characteristic:
-    """E exp(i w R_T) at the frequencies that matter, for any T in the `span`.
+def significant_frequencies(
+    chain: Chain, live: Array, first_time: float, period: int, budget: float
+) -> Array:
+    """The frequency numbers up to period / 2, less those shown to be negligible from then on.
 
-    Attributes
-    ----------
-    frequencies : Frequencies
-        Those given, less any that are shown to be negligible throughout the span.
+    Raises `TooLargeError`, before they take any memory, if there are too many for the `budget`.
     """
+    most = budget / _BUDGET_PER_FREQUENCY
+    if product_cost(chain) < np.inf and live.all():  # an end keeps the norm of Q at 1
+        worth = _TYPICAL_LIFETIME * step_cost(chain)
+        return Squaring(chain, period).significant(int(first_time), worth, budget / 8, most)
+    limit(period // 2, most, "frequencies", WAY_ROUND)
+    return np.arange(1.0, period // 2 + 1)
+
+
+class Characteristic:
+    """E exp(i w R_T) at some frequencies, for any T up to `last_time`."""
 
     def __init__(
-        self, chain: Chain, live: Array, span: Span, frequencies: Frequencies, budget: float
+        self, chain: Chain, live: Array, last_time: float, frequencies: Frequencies, budget: float
     ) -> None:
-        self._chain, self._span, self._budget = chain, span, budget
-        self._stepping = Stepping(chain, live, span.last)
+        self._chain, self.frequencies, self._budget = chain, frequencies, budget
+        self._stepping = Stepping(chain, live, last_time)
         self._step_cost = self._stepping.step_cost
-        products = patience = np.log2(2 * span.last)
-        if live.all():  # squaring too stops early, unless an end keeps the norm of Q at 1
+        products = patience = np.log2(2 * last_time)
+        if live.all():  # then squaring too stops early
             products, patience = products / 2, min(products, PRODUCTS_TO_DISMISS)
         self._squaring_cost = products * product_cost(chain)
         longest_pass = min(budget / LANES, patience * product_cost(chain))
         self._max_steps = np.ceil(longest_pass / self._step_cost)
-        self.frequencies = frequencies
-        if self._squaring_cost < np.inf:
-            self._squaring = Squaring(chain, frequencies.period)
-            if live.all():
-                worth = _TYPICAL_LIFETIME * self._step_cost
-                numbers = self._squaring.significant(int(span.first), worth, budget / 8)
-                self.frequencies = frequencies.take(numbers.astype(np.int64) - 1)
 
     def costs(self, times: Array) -> Array:
         """Roughly the nanoseconds that each time would take alone.
@@ -89,8 +92,9 @@ class Characteristic:
         late, slow = unfinished.any(axis=1), np.flatnonzero(unfinished.any(axis=0))
         if slow.size and slow.size * self._squaring_cost <= 10 * self._budget:
             with progress_bar(slow.size, "frequency") as bar:
+                squaring = Squaring(self._chain, self.frequencies.period)
                 numbers = self.frequencies.numbers[slow]
-                for batch, squared in self._squaring.spectra(numbers, times[late]):
+                for batch, squared in squaring.spectra(numbers, times[late]):
                     cells = np.ix_(late, slow[batch])
                     found.change[cells], found.error[cells] = squared
                     bar.update(slow[batch].size)

@@ -13,6 +13,7 @@ from ..common.checks import Array
 from ..common.compiled import EPS, index, kernel
 from ..common.threads import DONE, STOP, run_watched
 from ..policies.chain import Chain, ChainArrays, discounted_count
+from ..policies.ends import live_states
 
 _FLOOR = 1e-140
 
@@ -29,6 +30,13 @@ class Effort(NamedTuple):
 
     work: float  # the outcomes that one tilt may visit
     strides: tuple[int, ...] = (8, 4, 2, 1)  # on the grid of tilts, from an octave down
+
+
+class _Ends(NamedTuple):
+    """The states that can still pay, and what the others pay once the rewards are shifted."""
+
+    live: Array
+    reward: float
 
 
 def chernoff(
@@ -75,13 +83,15 @@ def upper_end(
     top, spread = chain.levels[-1], np.ptp(chain.levels) or 1.0
     scaled = chain.with_rewards((chain.table.reward - top) / spread)
     times = _effective_steps(chain, steps).astype(np.int64)
+    live = live_states(chain) if chain.homogeneous else np.ones(chain.n_states, bool)
+    ends = _Ends(live, min(-top / spread, 0.0))
 
     def objective(rungs: Array, which: Array) -> Array:
         out = np.empty(which.size)
         for rung in np.unique(rungs):
             tilt, same = 2.0 ** (rung / _PER_OCTAVE), which[rungs == rung]
             slack = _SLACK * log_odds[same]
-            log_mgf = _log_mgf(scaled, tilt, times[same], slack, effort.work, meter)
+            log_mgf = _log_mgf(scaled, ends, tilt, times[same], slack, effort.work, meter)
             out[rungs == rung] = (log_mgf + log_odds[same]) / tilt
         return out
 
@@ -113,7 +123,7 @@ def _squaring_cost(chain: Chain) -> float:
 
 
 def _log_mgf(
-    chain: Chain, tilt: float, times: Array, slack: Array, work: float, meter: Array
+    chain: Chain, ends: _Ends, tilt: float, times: Array, slack: Array, work: float, meter: Array
 ) -> Array:
     """An upper bound on log E exp(tilt R_T), for rewards of at most 0; tight if work allows."""
     n, max_steps, squaring = chain.n_states, int(times[-1]), np.inf
@@ -121,7 +131,7 @@ def _log_mgf(
         squaring = _squaring_cost(chain)
         max_steps = int(min(work, squaring / 2) // (chain.step_size + 2 * n + 20)) + 1
     out = np.zeros(times.size)
-    n_tight = _recur(chain.arrays, tilt, times, slack, max_steps, out, meter)
+    n_tight = _recur(chain.arrays, ends, tilt, times, slack, max_steps, out, meter)
     if n_tight < times.size and squaring <= 10 * work and not meter[STOP]:
         out[n_tight:] = _square(chain, tilt, times[n_tight:])
     terms = min(chain.step_size, np.diff(chain.table.offsets).max() * n)
@@ -153,6 +163,7 @@ def _floored(weights: Array) -> Array:
 @kernel
 def _recur(
     chain: ChainArrays,
+    ends: _Ends,
     tilt: float,
     times: Array,
     slack: Array,
@@ -162,16 +173,18 @@ def _recur(
 ) -> int:
     """Carry E[exp(tilt R_t); S_t = s] forward, scaled to sum to 1, and write its log into `out`.
 
-    Returns how many of the first times are within their `slack` of the truth.
+    The states that have ended are carried as one. Returns how many of the first times are within
+    their `slack` of the truth.
     """
     offsets, probability, next_state, reward, rows, start, gamma = chain
-    n, due = start.size, 0
+    n, due, n_tight = start.size, 0, 0
     mass, moved, log_total = start.copy(), np.zeros(n), 0.0
     homogeneous = gamma == 1 and len(rows) == 1
+    ended, ended_factor = 0.0, max(np.exp(tilt * ends.reward), _FLOOR)
     for t in range(times[-1] + 1):
         while due < times.size and times[due] == t:
             out[due] = log_total
-            due += 1
+            due, n_tight = due + 1, n_tight + 1
         if due == times.size or meter[STOP]:
             break
         if t % 64 == 0:  # more often, and the two sides would contend for the meter
@@ -184,22 +197,55 @@ def _recur(
                     if reward[k] != last_reward:
                         last_reward, factor = reward[k], np.exp(strength * reward[k])
                     moved[index(next_state[k])] += here * max(probability[k] * factor, _FLOOR)
-        total = fastest = 0.0
+        live_before = live_after = inflow = fastest = 0.0
         for s in range(n):
-            total += moved[s]
-        for s in range(n):
-            if moved[s] > 0:
-                fastest = max(fastest, moved[s] / max(mass[s], _FLOOR) if mass[s] > 0 else np.inf)
-            mass[s], moved[s] = moved[s] / total, 0.0
+            live_before += mass[s]
+            if ends.live[s]:
+                live_after += moved[s]
+                if moved[s] > 0:
+                    growth = moved[s] / max(mass[s], _FLOOR) if mass[s] > 0 else np.inf
+                    fastest = max(fastest, growth)
+            else:
+                inflow += moved[s]
+                moved[s] = 0.0
+        ended = inflow + (max(ended, _FLOOR) * ended_factor if ended else 0.0)
+        total = live_after + ended
         if homogeneous:
-            # If no entry grew faster than this, none ever will (Collatz and Wielandt).
-            log_growth, excess = np.log(min(fastest, 1.0)), fastest / total - 1
-            while due < times.size and excess <= slack[due] / (times[due] - t) + 16 * EPS:
-                out[due] = log_total + (times[due] - t) * log_growth
+            # If no live entry grew faster than this, none ever will (Collatz and Wielandt).
+            excess = fastest * live_before / live_after - 1 if live_after else 0.0
+            while due < times.size:
+                left = times[due] - t - 1
+                tight = excess <= slack[due] / (left + 1) + 16 * EPS
+                if not tight and t < max_steps:
+                    break
+                n_tight += tight and n_tight == due
+                rest = _log_continued(live_after, fastest, inflow, ended, ended_factor, left)
+                out[due] = log_total + rest
                 due += 1
-            if t >= max_steps:
-                for j in range(due, times.size):
-                    out[j] = log_total + (times[j] - t) * log_growth
-                break
-        log_total += np.log(total)
-    return due
+        for s in range(n):
+            mass[s], moved[s] = moved[s] / total, 0.0
+        ended, log_total = ended / total, log_total + np.log(total)
+    return n_tight
+
+
+@kernel
+def _log_continued(
+    live: float, growth: float, inflow: float, ended: float, ended_growth: float, n: int
+) -> float:
+    """The log of a bound on the total weight after `n` more steps.
+
+    The live weight, and with it the inflow to the ends, grows by at most `growth` a step.
+    """
+    log_total = np.log(live + ended)  # no step adds weight, since no reward is above 0
+    if growth > 1 or n == 0:
+        return log_total
+    log_growth, log_ended_growth = np.log(max(growth, _FLOOR)), np.log(ended_growth)
+    log_live = np.log(live) + n * log_growth
+    if not ended:
+        return log_live
+    # The inflows add up to a geometric series, which is summed from its largest term.
+    gap = -abs(log_growth - log_ended_growth)
+    terms = np.expm1(n * gap) / np.expm1(gap) if gap else n
+    log_inflows = np.log(inflow * terms) + log_growth + (n - 1) * max(log_growth, log_ended_growth)
+    log_ended = np.logaddexp(np.log(ended) + n * log_ended_growth, log_inflows)
+    return min(np.logaddexp(log_live, log_ended), log_total)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..common.checks import Array
+from ..common.checks import Array, TooLargeError
 from ..policies.chain import Chain
 from ..policies.ends import live_states, sure_range
 from ..policies.moments import moments
@@ -18,7 +18,8 @@ from .chernoff import Effort, chernoff
 from .lattice import natural_lattice
 from .trim import trim
 
-_SHARE_FOR_A_PASS = 1 / 15  # of the budget, for the moments and for each of Chernoff's tilts
+_SHARE_FOR_A_PASS = 1 / 15  # of the budget, for each of Chernoff's tilts, or for the moments
+_GUESSING_BUDGET = 1e9
 
 
 class Span(NamedTuple):
@@ -80,8 +81,11 @@ class Epoch:
 
     @cached_property
     def last_moments(self) -> tuple[float, float]:
-        """The mean and deviation of one run at the end of the span, to set scales by."""
-        return mean_and_deviation(self.chain, self.span.last, self.budget)
+        """The mean and deviation of one run at the end of the span, or a guess at them."""
+        try:
+            return mean_and_deviation(self.chain, self.span.last, _GUESSING_BUDGET)
+        except TooLargeError:  # too high a guess costs only a longer search
+            return 0.0, np.ptp(self.chain.levels) * self.span.last
 
     @cached_property
     def sure(self) -> Array:

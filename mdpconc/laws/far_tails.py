@@ -88,7 +88,7 @@ def _weighted_law(
     limit(period, min(MAX_POINTS, budget / COST_PER_POINT), "points for the law", WAY_ROUND)
     chain, drift = centred(chain, window.mean() / T / copies)
     squaring = Squaring(chain, period)
-    numbers = np.append(0, squaring.significant(int(T), product_cost(chain), budget))
+    numbers = np.append(0, squaring.significant(int(T), product_cost(chain), budget, MAX_POINTS))
     limit(numbers.size * product_cost(chain) * np.log2(2 * T), budget, "operations", WAY_ROUND)
     spectra = [spectrum for _, spectrum in squaring.spectra(numbers, np.array([T]), weight)]
     [change], [error] = (np.hstack(part) for part in zip(*spectra, strict=True))

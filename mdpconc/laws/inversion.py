@@ -14,8 +14,8 @@ import numpy as np
 from ..common.checks import Array
 from ..common.compiled import EPS
 from ..policies.chain import Chain, discounted_count
-from .characteristic import Characteristic
-from .epochs import Epoch, Span
+from .characteristic import Characteristic, significant_frequencies
+from .epochs import Epoch
 from .phases import Frequencies, log1p, phases
 from .squaring import NEGLIGIBLE
 
@@ -56,6 +56,8 @@ def centred(chain: Chain, mean_reward: float) -> tuple[Chain, Fraction]:
 class Inversion:
     """Laws of an epoch's total on `period` consecutive points.
 
+    Raises `TooLargeError` if there are too many frequencies for the budget.
+
     Parameters
     ----------
     chain : Chain
@@ -78,14 +80,14 @@ class Inversion:
         noise: float = 0.0,
     ) -> None:
         self._epoch, self._period, self._noise = epoch, period, noise
-        self._n_steps = n_steps = steps_that_matter(chain, epoch.copies)
+        self._n_steps = steps_that_matter(chain, epoch.copies)
         self._chain, self._drift = centred(chain, mean_reward)
-        numbers = np.arange(1.0, period // 2 + 1)
+        first, last = np.minimum(epoch.span, self._n_steps)
+        numbers = significant_frequencies(self._chain, epoch.live, first, period, budget)
         # An error e at frequency j moves a sum of probabilities by at most e / j.
         allowed = epoch.negligible / (1 + np.log(period)) / epoch.copies
         frequencies = Frequencies(numbers, float(period), allowed / self._damping(numbers))
-        span = Span(min(epoch.span.first, n_steps), min(epoch.span.last, n_steps))
-        self._characteristic = Characteristic(self._chain, epoch.live, span, frequencies, budget)
+        self._characteristic = Characteristic(self._chain, epoch.live, last, frequencies, budget)
 
     def costs(self, times: Array) -> Array:
         """Roughly the nanoseconds that each time would take alone."""

@@ -65,11 +65,11 @@ def natural_lattice(chain: Chain) -> Lattice | None:
 def without_residues(chain: Chain) -> Chain:
     """Make a computed zero, such as 0.1 + 0.2 - 0.3, a true one.
 
-    What a cancellation leaves is tiny and has only a few significant bits. A small reward that
-    somebody meant, such as 1e-10, has many.
+    What a cancellation leaves is within the rounding of the largest reward, and has only a few
+    significant bits. A small reward that somebody meant, such as 1e-10, has many.
     """
     levels = chain.levels
-    tiny = levels[(levels != 0) & (np.abs(levels) < min(1e-9, 1e-11 * np.abs(levels).max()))]
+    tiny = levels[(levels != 0) & (np.abs(levels) < min(1e-9, 4 * _NOISE * np.abs(levels).max()))]
     residues = tiny[np.frexp(tiny)[0] * 2**8 % 1 == 0]
     if residues.size == 0:
         return chain

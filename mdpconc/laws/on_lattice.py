@@ -46,8 +46,9 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
     for period in np.unique(sizes[may_invert]):
         same = may_invert & (sizes == period)
         mean = mean_to_remove(epoch, lattice.origin) / lattice.step
-        inversions[period] = Inversion(epoch, chain, mean, int(period), budgets[same][0])
-        costs[same] = inversions[period].costs(times[same])
+        with suppress(TooLargeError):
+            inversions[period] = Inversion(epoch, chain, mean, int(period), budgets[same][0])
+            costs[same] = inversions[period].costs(times[same])
     # Squaring can reach far tails by tilting. Other chains have only the recursion for them.
     far = epoch.negligible < _FAR_TAIL and product_cost(chain) == np.inf
     steps = Recursion(chain, np.clip(1e-12 * epoch.negligible, 1e-300, 1e-32))
@@ -81,11 +82,7 @@ def mean_to_remove(epoch: Epoch, origin: float = 0.0) -> float:
 
 def _window_points(epoch: Epoch, lattice: Lattice) -> Array:
     """The first and last points of the lattice in each window; NaN if there is none to be had."""
-    try:
-        window = epoch.window
-    except TooLargeError:
-        return np.full((2, epoch.times.size), np.nan)
-    base = epoch.copies * epoch.times * lattice.origin
+    window, base = epoch.window, epoch.copies * epoch.times * lattice.origin
     slack = 1e-6 + 8 * EPS * (np.abs(window) + np.abs(base)) / lattice.step
     points = (window - base) / lattice.step
     return np.array([np.ceil(points[0] - slack[0]), np.floor(points[1] + slack[1])])

@@ -109,9 +109,11 @@ class _Search:
         core, deviation = _core(self._epoch, self._T, 2 * self._aim.tail)
         if core is not None:
             yield core, core.absolute == 0
-            if core.absolute > 0:
-                self._point = core.values[0]
-                self._aim_at(_MARGIN * self._allowed_beside_a_point())
+            if core.absolute == 0:
+                return
+        if core is not None and _fills_central_range(core, law, self._aim.tail):
+            self._point = core.values[0]
+            self._aim_at(_MARGIN * self._allowed_beside_a_point())
         elif 0 < 3 * deviation < measured:
             self._aim_at(min(self._aim.share * 3 * deviation, law.error / 2))
         elif self._zooms_left:
@@ -144,6 +146,13 @@ def _core(epoch: Epoch, T: float, allowance: float) -> tuple[Law | None, float]:
         if high - low <= 1e-12 * max(abs(low), np.ptp(chain.levels)):
             return point((low + high) / 2, error=(high - low) / 2, absolute=epoch.copies * lost), 0
     return None, deviation
+
+
+def _fills_central_range(core: Law, law: Law, tail: float) -> bool:
+    """Whether at most `tail` lies on each side of the core, which misses `core.absolute` in all."""
+    offsets = law.values - core.values[0]
+    below, above = law.mass[offsets < -law.error].sum(), law.mass[offsets > law.error].sum()
+    return bool(core.absolute - min(below, above) <= tail)
 
 
 def _gathered(law: Law, value: float) -> Law:

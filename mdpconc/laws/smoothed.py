@@ -64,7 +64,10 @@ class Smoother:
         due = due[sizes[due] <= min(MAX_POINTS, epoch.budget / COST_PER_POINT)]
         for period in np.unique(sizes[due]):
             mean = mean_to_remove(epoch) / spacing
-            inversion = Inversion(epoch, chain, mean, int(period), epoch.budget, self._noise)
+            try:
+                inversion = Inversion(epoch, chain, mean, int(period), epoch.budget, self._noise)
+            except TooLargeError:
+                continue
             these = due[sizes[due] == period]
             costs = inversion.costs(epoch.times[these])
             these, cost = these[costs <= epoch.budget], min(costs[-1], epoch.budget)

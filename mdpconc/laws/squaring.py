@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from ..common.checks import Array
+from ..common.checks import Array, limit
 from ..common.compiled import EPS
 from ..policies.chain import Chain
 from .phases import Spectrum, phases
+from .recursion import WAY_ROUND
 
 NEGLIGIBLE = 1e-16  # a characteristic function this small is taken as 0
 PRODUCTS_TO_DISMISS = 4  # typically, to show that a frequency is negligible
@@ -46,22 +47,25 @@ class Squaring:
         # The most that |Q| can change from one frequency number to the next.
         self._slope = 2 * np.pi / period * min(self._mean_size.max(), np.ptp(self._levels) / 2)
 
-    def significant(self, T: int, worth: float, budget: float) -> Array:
+    def significant(self, T: int, worth: float, budget: float, most: float) -> Array:
         """The frequency numbers from 1 to period / 2, less blocks that are negligible from T on.
 
         Blocks are tested at their centres, and split for as long as that is cheaper than spending
-        `worth` nanoseconds on each frequency.
+        `worth` nanoseconds on each frequency, and within the `budget`. Raises `TooLargeError` if
+        more than `most` are left.
         """
         highest, test_cost = int(self._period) // 2, PRODUCTS_TO_DISMISS * self._product_cost
         block = 1
         while 16 * _SPLIT * block < highest and _SPLIT * block * self._slope < 0.5:
             block *= _SPLIT
+        limit(highest // block, most, "frequencies", WAY_ROUND)
         centres = np.arange(block // 2, highest + block // 2 + 1, block, dtype=float)
         while block > 1:
             if block * worth > test_cost and centres.size * test_cost < budget:
                 kept = [self._survivors(centres[i], block // 2, T) for i in self._batches(centres)]
                 centres = np.concatenate(kept)
             block //= _SPLIT
+            limit(centres.size * _SPLIT, most, "frequencies", WAY_ROUND)
             centres = (centres[:, None] + block * (np.arange(_SPLIT) - _SPLIT // 2)).ravel()
         return centres[(centres >= 1) & (centres <= highest)]
 

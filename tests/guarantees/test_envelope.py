@@ -104,3 +104,10 @@ def test_the_solvers_residual_widens_the_line():
     ev = coin(horizon=10**4)
     band = mc.envelope(replace(ev, values=ev.values * 1.1), 10**4)
     assert band.contains([4900, 5100]).all()
+
+
+def test_the_trimmed_line_has_its_formula():
+    """It gets half of each tail, less the chance of the loss in 100 steps."""
+    band = mc.envelope(mc.solve(rare_loss(5e-6), horizon=100), 100)
+    radius = np.sqrt(50 * np.log(1 / (0.0125 - 5e-4)))
+    assert band.high == pytest.approx(100 * (0.5 - 5e-6) + radius, abs=1e-6)

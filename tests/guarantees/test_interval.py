@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 import mdpconc as mc
 from mdpconc.guarantees.interval import METHODS
+from mdpconc.guarantees.quantiles import chernoff_ends
 from tests import families
 from tests.oracles import (
     HORIZON,
@@ -318,3 +319,27 @@ def test_inf_names_a_state_that_pays_for_ever():
         with pytest.raises(ValueError, match="state 'let' recurs and pays for ever"):
             function(ev, np.inf)
     assert mc.interval(ev.with_start("sold"), np.inf).high == 0
+
+
+def test_chernoffs_bound_on_a_trimmed_chain_pays_for_the_trimming():
+    """Trimming gives the loss's probability to tails, and costs 100 times that probability."""
+    risky, T, variance = mc.solve(rare_loss(5e-7)), np.array([100.0]), np.array([25.0])
+    ends = chernoff_ends(risky._reachable, T, variance, 0.025, 1, insist=False)[:, 0]
+    band = mc.interval(coin(0.5 - 5e-7), 100, 2 * (0.025 - 5e-5), method="chernoff")
+    assert ends == pytest.approx((band.low, band.high), abs=1e-6)
+
+
+@pytest.mark.parametrize("fails", [1e-4, 1e-7])
+def test_a_large_model_that_ends_rarely(fails):
+    """Every step pays 1 wherever it is, so the total is geometric."""
+    n, rng = 1200, np.random.default_rng(0)
+    rows = [(s, to, (1 - fails) / 4, 1) for s in range(n) for to in rng.choice(n, 4)]
+    ev = chain([*rows, *[(s, n, fails, 1) for s in range(n)], (n, n, 1, 0)])
+    band, (low, high) = mc.interval(ev, np.inf), stats.geom.ppf([0.025, 0.975], fails)
+    assert band.low <= low and high <= band.high and band.width <= 1.02 * (high - low)
+
+    def end(tilt):  # of an exponential law with mean 1
+        return (log(40) - log(1 - tilt)) / tilt
+
+    best = optimize.minimize_scalar(end, bounds=(0.01, 0.99)).fun / fails
+    assert 0.999 * best <= mc.interval(ev, np.inf, method="chernoff").high <= 1.03 * best

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from mdpconc.laws.characteristic import Characteristic
-from mdpconc.laws.epochs import Span
 from mdpconc.laws.phases import Frequencies, phases
 from mdpconc.laws.stepping import Stepping
 from mdpconc.policies.ends import live_states
@@ -40,7 +39,7 @@ def test_early_stops_and_squaring_are_within_their_stated_errors(seed, setting, 
     live = live_states(chain)
     for change, error in (
         Stepping(chain, live, 700.0).spectrum(frequencies, times * 1.0, 700, 0),
-        Characteristic(chain, live, Span(1.0, 700.0), frequencies, 1e9).spectrum(times * 1.0, 0),
+        Characteristic(chain, live, 700.0, frequencies, 1e9).spectrum(times * 1.0, 0),
     ):
         oracle_error = 1e4 * np.finfo(np.longdouble).eps + 1e-15
         assert (np.abs(1 + change[:, CHECKED] - truth) <= error[:, CHECKED] + oracle_error).all()

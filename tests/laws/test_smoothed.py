@@ -179,3 +179,21 @@ def test_the_far_end_of_a_long_queue_is_left_out():
 def test_rewards_whose_squares_underflow():
     tiny, plain = (mc.distribution(coin(0.5, 0, x, gamma=0.9), 30) for x in (1e-170, 1))
     assert_allclose(tiny.icdf([0.1, 0.9]) * 1e170, plain.icdf([0.1, 0.9]), atol=plain.error)
+
+
+def test_a_likely_atom_is_not_the_central_range_if_the_rest_lies_on_one_side():
+    claims = [(0, 0, 2e-3, 1), (0, 0, 2e-3, 2**0.5), (0, 0, 1e-5, 100 * np.pi)]
+    ev = chain([(0, 0, 1 - 4e-3 - 1e-5, 0), *claims])
+    law = mc.distribution(ev, 10)
+    assert law.error <= 0.005 and law.icdf(0.975) == pytest.approx(1, abs=0.005)
+    assert mc.interval(ev, 10).high == pytest.approx(1, abs=0.01)
+
+
+def test_a_point_with_two_percent_on_each_side_is_the_central_range():
+    law = mc.distribution(chain([(0, 0, 0.96, 1), (0, 0, 0.02, np.pi), (0, 0, 0.02, -np.e)]), 1)
+    assert law.icdf(0.025) == law.icdf(0.975) == 1 and law.error <= 0.005 * law.variance() ** 0.5
+
+
+def test_a_small_power_of_two_is_not_taken_for_a_computed_zero():
+    ev = chain([(0, 0, 0.5, 0), (0, 0, 0.5 - 1e-9, 2.0**-32), (0, 0, 1e-9, 100)])
+    assert mc.interval(ev, 1000).low == 469 * 2.0**-32
