@@ -15,8 +15,9 @@ _ROUNDING = 4e-15
 
 # These affect only speed.
 _BACKUP_COST = 3  # in sweeps of one policy
-_SWEEPS_PER_ROOT = 20  # times the root of the number of states: the cost of a few sparse LUs
-_LEAST_SWEEPS = 300
+_LEAST_SWEEPS, _SWEEPS_PER_ROOT = 60, 4  # a sparse LU on n states costs 60 + 4 sqrt(n) sweeps
+_LUS_TO_FINISH = 3  # for policy iteration, from a policy that stands
+_MOST_LUS = 5  # whose cost the sweeps may reach
 
 
 class Swept(NamedTuple):
@@ -44,10 +45,11 @@ def sweep(problem: Problem, gamma: float) -> Swept:
     spread = typical_spread(best_rewards)
     backups.level = best_rewards[0]
     best_rewards -= backups.level
-    span = following = np.inf
-    budget = _LEAST_SWEEPS + _SWEEPS_PER_ROOT * np.sqrt(n)
+    span, following, n_done = np.inf, np.inf, 0
+    lu_cost = _LEAST_SWEEPS + _SWEEPS_PER_ROOT * np.sqrt(n)
+    budget = _MOST_LUS * lu_cost
     while True:
-        clock = backups.clock
+        clock, held = backups.clock, backups.memory.choice.copy()
         previous, span = span, backups.run(1)
         before, after = values[(backups.t + 1) % 2], values[backups.t % 2]
         backups.level += after[0] - before[0]
@@ -55,12 +57,27 @@ def sweep(problem: Problem, gamma: float) -> Swept:
         tolerance = _ACCURACY * spread + _ROUNDING * (largest + abs(backups.level))
         budget -= _BACKUP_COST
         trusted = largest <= _LARGEST_VALUE * spread
-        if span <= tolerance or not trusted or budget < -backups.t:
-            choice, due = backups.memory
+        choice, due = backups.memory
+        # Once the policy stands, an exact solve can replace all the sweeps that are left. Until
+        # they have cost as much as one, it may only seem to stand.
+        stands = -backups.t > lu_cost and np.array_equal(choice, held)
+        crawls = (
+            stands and _sweeps_left(span, previous, tolerance, n_done) > _LUS_TO_FINISH * lu_cost
+        )
+        if span <= tolerance or not trusted or crawls or budget < -backups.t:
             settled = trusted and span <= tolerance
             return Swept(settled, choice, backups.level, before.copy(), tolerance, due - clock)
         n_sweeps, enough = _sweeps_after(span, previous, following, tolerance)
+        t = backups.t
         following = backups.run(n_sweeps, enough, maximise=False)
+        n_done = t - backups.t + 1
+
+
+def _sweeps_left(span: float, previous: float, tolerance: float, n_done: int) -> float:
+    """At the rate at which the last `n_done` sweeps cut the span; 0 if that cannot be told."""
+    if not 0 < tolerance < span < previous < np.inf:
+        return 0.0
+    return n_done * np.log(span / tolerance) / np.log(previous / span)
 
 
 def _sweeps_after(

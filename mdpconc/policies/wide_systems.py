@@ -59,11 +59,13 @@ class WideSystem:
             way_round = "Use a horizon, or a discount further from 1."
             limit(work, MAX_LU_WORK, "operations to solve so slow a chain", way_round)
         if self._lu is None:
-            self._lu = _factorise(self._matrix.tocsc())
+            self._lu = _factorise(
+                self._matrix.tocsc(), "MMD_AT_PLUS_A" if self._planar else "COLAMD"
+            )
         return self._lu.solve(b, "T" if transposed else "N")
 
 
-def _factorise(matrix: Any) -> Any:
+def _factorise(matrix: Any, ordering: str) -> Any:
     """SuperLU cannot be interrupted, so it runs in a thread that Ctrl-C leaves behind."""
     from scipy.sparse.linalg import splu
 
@@ -71,7 +73,7 @@ def _factorise(matrix: Any) -> Any:
 
     def run() -> None:
         try:
-            factors.set_result(splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=4))
+            factors.set_result(splu(matrix, ordering, diag_pivot_thresh=0, relax=1, panel_size=4))
         except RuntimeError:  # singular in double precision
             factors.set_exception(PrecisionError(TOO_SLOW))
         except Exception as error:
