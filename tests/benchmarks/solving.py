@@ -80,7 +80,7 @@ def discounted(gamma=0.999, models=MODELS):
 
 
 def untuned():
-    """More families and another discount. The second table played no part in tuning."""
+    """More families, at other discounts."""
     discounted(0.99, OTHERS)
     discounted(0.995, UNTUNED)
 
