@@ -14,8 +14,8 @@ from .martingale import Decomposition
 from .perron import perron_ends
 
 # These affect how tight the band is, never whether it holds.
-_EPOCH_ENDS = 100.0 ** np.arange(1, 9)  # for average reward; they reach past T = 1e15
-_TRIMMED_SHARE = 0.05  # of an epoch's probability of failure
+_EPOCH_ENDS = 10.0 ** np.arange(2, 16)  # for average reward; they reach the largest T
+_ALLOWANCE = 0.45  # of what is left to lose; trimming may lose twice its allowance
 _WORTH_TRIMMING = 0.25  # the most that may be left of the variance
 
 
@@ -49,11 +49,12 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
     """
     tail, steps = check_request(ev, T, delta) / 2, ev._times(T)
     whole, name = Decomposition.of_evaluation(ev), "perron" if ev._average else "ville"
-    trimmed = _trimmed_ends(ev, whole, steps, tail / 2)
+    # If trimming helps, the whole chain, the trimmed chains and what they lose get a third each.
+    trimmed = _trimmed_ends(ev, whole, steps, tail / 3)
     if trimmed is None:
         ends = _ends(whole, ev.horizon, steps, tail)
     else:
-        low, high = _ends(whole, ev.horizon, steps, tail / 2)
+        low, high = _ends(whole, ev.horizon, steps, tail / 3)
         ends = np.array([np.fmax(low, trimmed[0]), np.fmin(high, trimmed[1])])
     return narrowest(T, steps, 2 * tail, {name: ends}, sure_range(whole.chain, steps))
 
@@ -77,26 +78,30 @@ def _line(parts: Decomposition, last_time: float, steps: Array, tail: float) -> 
 def _trimmed_ends(ev: Evaluation, whole: Decomposition, steps: Array, tail: float) -> Array | None:
     """Boundaries from trimmed chains (NaN where there is none), or None if trimming gains little.
 
-    An endless run meets every outcome in the end. So time is cut into epochs, each with an equal
-    share of `tail` and a chain that is trimmed for its last time.
+    An endless run meets every outcome in the end. So time is cut into epochs, each with a chain
+    that is trimmed for its last time. The boundaries share `tail` equally, and trimming loses at
+    most `tail` again, of which each epoch may take about half of what the earlier ones have left.
     """
     if whole.chain.levels.size == 1:
         return None
     end = discount_cutoff(whole.chain, ev.horizon or np.inf)
     last_times = _EPOCH_ENDS if ev._average else np.array([end.time], float)
     late = end.error * np.array([[-2], [2]])  # the two chains may part after the cutoff
-    tail, epochs = tail / last_times.size, last_times[:-1].searchsorted(steps)
-    ends = np.full((2, steps.size), np.nan)
-    for epoch in np.union1d(0, epochs):
+    epochs = last_times[:-1].searchsorted(steps)
+    ends, left_to_lose = np.full((2, steps.size), np.nan), tail
+    for epoch in range(epochs[-1] + 1):
         last, due, parts = last_times[epoch : epoch + 1], epochs == epoch, None
-        chain, [lost] = trim(whole.chain, last, last[0], _TRIMMED_SHARE * tail)
-        if chain is not whole.chain:
+        chain, [lost] = trim(whole.chain, last, last[0], _ALLOWANCE * left_to_lose)
+        left_to_lose -= lost
+        if chain is not whole.chain and (due.any() or epoch == 0):
             with suppress(PrecisionError):
                 parts = Decomposition.of_chain(chain, ev.horizon)
-        if epoch == 0 and not (
-            parts and parts.rough_variance(last) < _WORTH_TRIMMING * whole.rough_variance(last)
-        ):
+        if epoch == 0 and not (parts and _is_much_calmer(parts, whole, last)):
             return None
         if parts and due.any():
-            ends[:, due] = _ends(parts, ev.horizon, steps[due], tail - lost) + late
+            ends[:, due] = _ends(parts, ev.horizon, steps[due], tail / last_times.size) + late
     return ends
+
+
+def _is_much_calmer(parts: Decomposition, whole: Decomposition, T: Array) -> bool:
+    return bool(parts.rough_variance(T) < _WORTH_TRIMMING * whole.rough_variance(T))

@@ -116,7 +116,7 @@ def interval(
         ``"azuma"`` uses the paper's K; ``"hoeffding"`` the range of the increments that can
         happen; ``"freedman"`` their variance; ``"chernoff"`` the return's moment generating
         function; ``"exact"`` its law. ``"best"`` always answers. It uses the law whenever a few
-        seconds buy it, and is then within about 1% of the narrowest valid width; otherwise it
+        seconds buy it, and is then as a rule within 1% of the narrowest valid width; otherwise it
         takes the narrowest of the other ends.
     side : {"both", "upper", "lower"}
         ``"upper"`` spends all of `delta` on ``high``, and ``low`` is then the sure one.
@@ -204,7 +204,8 @@ def narrowest(
 ) -> Interval:
     """Take the best end on each side. The candidates are not random, so the choice is free."""
     names, candidates = [*found, "sure"], np.array([*found.values(), sure])
-    winners = np.nanargmin(candidates * [[-1], [1]], axis=0)
+    outward = np.nan_to_num(candidates * [[-1], [1]], nan=np.inf, posinf=np.inf)
+    winners = np.where(outward.min(axis=0) < np.inf, outward.argmin(axis=0), len(found))
     low, high = np.take_along_axis(candidates, winners[None], axis=0)[0].clip(*sure)
     low_method, high_method = (
         ", ".join(names[i] for i in side[np.sort(np.unique(side, return_index=True)[1])])

@@ -29,8 +29,8 @@ def significant_frequencies(
     """
     most = budget / _BUDGET_PER_FREQUENCY
     if product_cost(chain) < np.inf and live.all():  # an end keeps the norm of Q at 1
-        worth = _TYPICAL_LIFETIME * step_cost(chain)
-        return Squaring(chain, period).significant(int(first_time), worth, budget / 8, most)
+        stepping_cost = _TYPICAL_LIFETIME * step_cost(chain)
+        return Squaring(chain, period).significant(int(first_time), stepping_cost, budget / 8, most)
     limit(period // 2, most, "frequencies", WAY_ROUND)
     return np.arange(1.0, period // 2 + 1)
 
@@ -44,10 +44,11 @@ class Characteristic:
         self._chain, self.frequencies, self._budget = chain, frequencies, budget
         self._stepping = Stepping(chain, live, last_time)
         self._step_cost = self._stepping.step_cost
-        products = patience = np.log2(2 * last_time)
-        if live.all():  # then squaring too stops early
-            products, patience = products / 2, min(products, PRODUCTS_TO_DISMISS)
-        self._squaring_cost = products * product_cost(chain)
+        # Squaring takes a product for each bit of T. If no state has ended, most frequencies are
+        # dismissed sooner, and stepping gives way to it after the cost of those few products.
+        bits = np.log2(2 * last_time)
+        self._squaring_cost = (bits / 2 if live.all() else bits) * product_cost(chain)
+        patience = min(bits, PRODUCTS_TO_DISMISS) if live.all() else bits
         longest_pass = min(budget / LANES, patience * product_cost(chain))
         self._max_steps = np.ceil(longest_pass / self._step_cost)
 
@@ -58,7 +59,8 @@ class Characteristic:
         for those between it and the next.
         """
         n = self.frequencies.numbers.size
-        skipped = 0 if self._chain.homogeneous or n <= LANES else LANES  # these rarely stop early
+        # Unless steps are alike, the lowest block runs to the end, so it is not worth trying.
+        skipped = 0 if self._chain.homogeneous or n <= LANES else LANES
         sample = np.unique(np.geomspace(skipped + 1, max(n, 1), LANES).astype(int))[:n] - 1
         counts = np.diff(sample, append=n)
         longest_trial = np.ceil(_TRIAL_COST / LANES / self._step_cost)

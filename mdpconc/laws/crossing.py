@@ -40,9 +40,11 @@ _WAY_ROUND = (
     "many paths lie exactly on the band's edge, move the edge a little."
 )
 _MOST_POINTS = 2.0**50  # from 0 to any return, so that the points stay whole numbers
-_ALLOWANCE = 2e-5  # for trimming
 
 # These affect only the speed, and how far inside the gap the answer lies.
+_FIRST_ESTIMATE = 1e-3
+_SMALL_SHARE = 0.012  # of the estimate, for trimming and for the splitting to pass its margin
+_SMALL_CHANCES = 1e-5, 1e-3  # the least and the most that this comes to
 _FIRST_COST = 3e7  # nanoseconds
 _FIRST_POINTS = 2.0**6, 2.0**17  # the fewest and the most, across the law
 _DEVIATIONS = 14  # across the law
@@ -122,34 +124,30 @@ def _on_lattice(chain: Chain, lattice: Lattice, band: Array) -> float:
     # A return on the edge is inside, however its digits fall.
     slack = (8 * EPS * np.abs(sure_range(chain, steps)).max(axis=0)).clip(max=lattice.step / 4)
     edges = (band + _OUTWARD * slack - lattice.origin * steps) / lattice.step
-    chain, both = lattice.in_steps(chain), Band(*np.stack([edges, edges], axis=1))
-    [run] = _run(chain, 1e-290 if recursion.is_instant(chain, steps[-1]) else 1e-32, [both])
+    chain = lattice.in_steps(chain)
+    negligible = 1e-290 if recursion.is_instant(chain, steps[-1]) else 1e-32
+    [run] = _run(chain, negligible, [Band.of(unsplit=edges, split=edges)])
     return min(run.crossed + run.lost, 1.0)
 
 
-def _by_refinement(chain: Chain, band: Array, grid: float | None) -> float:
-    T = np.array([float(band.shape[1])])
-    chain, [lost] = trim(chain, T, T[0], _ALLOWANCE)
-    if lost and (lattice := natural_lattice(chain)) is not None:
-        with suppress(TooLargeError):
-            return min(_on_lattice(chain, lattice, band) + lost, 1.0)
-    checks.limit(T[0] * chain.step_size, LIMIT / 16, "outcomes over all times", _WAY_ROUND)
-    # Where no path can cross, splitting must not make one seem to.
-    extremes = extreme_returns(chain, int(T[0]))
-    clear = _OUTWARD * (band - extremes) >= -8 * EPS * np.abs(extremes)
-    if clear.all():
-        return float(lost)
-    band = np.where(clear, _OUTWARD * np.inf, band)
-    spacing, lower, upper = grid or _first_spacing(chain, T[0]), 0.0, 1.0
+def _by_refinement(whole: Chain, band: Array, grid: float | None) -> float:
+    """Each round's bracket sets the next one's grid, and what it may spend on small chances."""
+    T, lower, upper = np.array([float(band.shape[1])]), 0.0, 1.0
+    checks.limit(T[0] * whole.step_size, LIMIT / 16, "outcomes over all times", _WAY_ROUND)
+    refinement, estimate = 1.0, _FIRST_ESTIMATE
     with suppress(TooLargeError):
-        while np.abs(extremes).max() / spacing < _MOST_POINTS:
-            lower, upper = _bracket(chain, band, spacing, np.clip(lower / 100, 1e-6, 1e-3))
+        while True:
+            small = np.clip(_SMALL_SHARE * estimate, *_SMALL_CHANCES)
+            chain, [lost] = trim(whole, T, T[0], small)
+            spacing = (grid or _first_spacing(chain, T[0])) / refinement
+            lower, upper = _bracket(chain, band, spacing, small)
             lower, upper = max(lower - lost, 0.0), min(upper + lost, 1.0)
             allowed = max(RELATIVE_GAP * lower, ABSOLUTE_GAP)
             if upper - lower <= allowed:
                 return float(upper)
             # Once it is small, the gap shrinks in proportion to the spacing.
-            spacing /= 2 ** np.ceil(np.log2(np.clip(1.1 * (upper - lower) / allowed, 2, 8)))
+            refinement *= 2 ** np.ceil(np.log2(np.clip(1.1 * (upper - lower) / allowed, 2, 8)))
+            estimate = (lower + upper) / 2
     raise TooLargeError(
         f"The chance lies between {lower:.3g} and {upper:.3g}, and to narrow that down needs more "
         f"than the limit of {LIMIT:.0e} operations. {_WAY_ROUND}"
@@ -171,12 +169,17 @@ def _first_spacing(chain: Chain, T: float) -> float:
 
 def _bracket(chain: Chain, band: Array, spacing: float, chance: float) -> tuple[float, float]:
     """Lower and upper bounds. The splitting passes its margin with probability `chance`."""
-    chain, band = chain.with_rewards(chain.table.reward / spacing), band / spacing
+    # Where no path can cross, splitting must not make one seem to.
+    extremes = extreme_returns(chain, band.shape[1])
+    clear = _OUTWARD * (band - extremes) >= -8 * EPS * np.abs(extremes)
+    if clear.all():
+        return 0.0, 0.0
+    checks.limit(np.abs(extremes).max() / spacing, _MOST_POINTS, "points", _WAY_ROUND)
+    band = np.where(clear, _OUTWARD * np.inf, band) / spacing
+    chain = chain.with_rewards(chain.table.reward / spacing)
     margin, chance = _splitting_margin(chain, band.shape[1], chance)
     unsplit = band * (1 + _OUTWARD * np.sign(band) * 8 * EPS)  # a return on the edge is inside
-    bands = [
-        Band(*np.stack([unsplit, band + sign * _OUTWARD * margin], axis=1)) for sign in (1, -1)
-    ]
+    bands = [Band.of(unsplit=unsplit, split=band + sign * _OUTWARD * margin) for sign in (1, -1)]
     wide, narrow = _run(chain, _NEGLIGIBLE, bands)
     return wide.crossed - chance, narrow.crossed + narrow.lost + chance
 

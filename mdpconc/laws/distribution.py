@@ -229,7 +229,7 @@ def law_of(chain: Chain, T: float, copies: int, grid: float | None) -> Law:
     if rounding is not None:
         raise PrecisionError(
             f"At T = {T:.3g} rounding could move a probability by {rounding:.1e}. "
-            "Use a smaller T, or interval, which always answers."
+            "Use a smaller T, fewer copies, or interval, which always answers."
         )
     accuracy = f"on a grid of {grid:g}" if grid else "to within 0.5% of its central range"
     raise TooLargeError(

@@ -23,6 +23,7 @@ MAX_POINTS = 3 * 10**7
 COST_PER_POINT = 100  # nanoseconds, for all that is done to a point outside the passes
 LATE_REWARDS = 0.25  # grid steps, by which the far end of a discounted run may be left out
 
+_SLIGHT = 2e-11  # an error in a characteristic function that is not worth squaring to avoid
 _COST_PER_TIME = 1e5
 _BATCH_ENTRIES = 2**21  # times by frequencies
 _DRIFT_BITS = 20  # so few that a whole reward less the drift is exact
@@ -86,7 +87,8 @@ class Inversion:
         numbers = significant_frequencies(self._chain, epoch.live, first, period, budget)
         # An error e at frequency j moves a sum of probabilities by at most e / j.
         allowed = epoch.negligible / (1 + np.log(period)) / epoch.copies
-        frequencies = Frequencies(numbers, float(period), allowed / self._damping(numbers))
+        tolerances = allowed / self._damping(numbers)
+        frequencies = Frequencies(numbers, float(period), tolerances, _SLIGHT / epoch.copies)
         self._characteristic = Characteristic(self._chain, epoch.live, last, frequencies, budget)
 
     def costs(self, times: Array) -> Array:
@@ -104,8 +106,8 @@ class Inversion:
         """
         numbers, copies = self._characteristic.frequencies.numbers, self._epoch.copies
         damping, steps = self._damping(numbers), times.clip(max=self._n_steps)
-        # The window misses the return on two sides and the noise on one more, and the frequencies
-        # past the last are left out.
+        # Four chances are negligible: the return below the window, the return above it, the noise
+        # past the window's margin, and all the frequencies past period / 2.
         missed = 4 * self._epoch.negligible + NEGLIGIBLE * (1 + np.log(self._period))
         batch_size = max(_BATCH_ENTRIES // max(numbers.size, 1), 1)
         for begin in range(0, times.size, batch_size):

@@ -49,8 +49,10 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
         with suppress(TooLargeError):
             inversions[period] = Inversion(epoch, chain, mean, int(period), budgets[same][0])
             costs[same] = inversions[period].costs(times[same])
-    # Squaring can reach far tails by tilting. Other chains have only the recursion for them.
-    far = epoch.negligible < _FAR_TAIL and product_cost(chain) == np.inf
+    recursion_budgets = np.minimum(costs, budgets)
+    if epoch.negligible < _FAR_TAIL:  # the recursion reaches far tails, and so may tilting
+        may_tilt = product_cost(chain) < np.inf
+        recursion_budgets = np.maximum(recursion_budgets, budgets / (10 if may_tilt else 1))
     steps = Recursion(chain, np.clip(1e-12 * epoch.negligible, 1e-300, 1e-32))
     to_invert = costs <= budgets
     for i, T in enumerate(times):
@@ -59,8 +61,7 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
             yield i, point(value, absolute=2 * epoch.negligible)
         elif copies == 1 and steps.relative_error(T) <= MOST_ROUNDING:
             with suppress(TooLargeError):
-                budget = budgets[i] if far else min(costs[i], budgets[i])
-                law = _stepped(steps, lattice, T, budget)
+                law = _stepped(steps, lattice, T, recursion_budgets[i])
                 to_invert[i] = False
                 yield i, law
     for period, inversion in inversions.items():

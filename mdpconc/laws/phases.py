@@ -24,9 +24,10 @@ class Frequencies(NamedTuple):
     numbers: Array
     period: float
     tolerances: Array  # the error that each one's characteristic function may have
+    slight: float = 0.0  # a further error that does no harm, if avoiding it would take long
 
     def take(self, which: Array) -> "Frequencies":
-        return Frequencies(self.numbers[which], self.period, self.tolerances[which])
+        return self._replace(numbers=self.numbers[which], tolerances=self.tolerances[which])
 
 
 class Spectrum(NamedTuple):

@@ -19,7 +19,7 @@ from .law import Law
 MAX_CELLS = 10**8
 WAY_ROUND = "Pass a coarser grid or a smaller T, or use interval, which always answers."
 
-_CELLS_IN_CACHE = 10**5
+_COSTS_PER_CELL = ((1e5, 0.1), (4e6, 0.3), (MAX_CELLS / 2, 1.0))  # as the cells outgrow the caches
 _WORK_PER_CALL = 1e7  # nanoseconds between looks at the cost and at Ctrl-C
 _FAR = 2.0**61  # beyond any window, and within the integers
 _NO_DISCOUNT_LEFT = 1e-100  # subnormal numbers are slow
@@ -33,6 +33,11 @@ class Band(NamedTuple):
 
     floor: Array
     ceiling: Array
+
+    @classmethod
+    def of(cls, *, unsplit: Array, split: Array) -> "Band":
+        """From the floor and the ceiling for each kind of path."""
+        return cls(np.array([unsplit[0], split[0]]), np.array([unsplit[1], split[1]]))
 
 
 class _Windows(NamedTuple):
@@ -48,9 +53,7 @@ class _Windows(NamedTuple):
 
 def cost(chain: Chain, steps: float, cells: float) -> float:
     """Roughly the nanoseconds for these steps, while the windows hold this many cells in all."""
-    if cells > MAX_CELLS / 2:
-        return np.inf
-    n, per_cell = chain.n_states, 0.1 if cells <= _CELLS_IN_CACHE else 0.3
+    n, per_cell = chain.n_states, next((c for most, c in _COSTS_PER_CELL if cells <= most), np.inf)
     return steps * (chain.step_size + n) * (8 + per_cell * cells / n)
 
 

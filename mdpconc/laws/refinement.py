@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..common.checks import Array
+from ..common.compiled import EPS
 from .epochs import Epoch, mean_and_deviation
 from .extremes import extreme_returns
 from .inversion import cutoff_deviations
@@ -104,12 +105,17 @@ class _Search:
         self._coarsest = tried / 2
         if measured > _SMEARED * law.error:
             self._aim_at(_MARGIN * allowed)
-            return
-        # The central range is lost in the smoothing. Look at the chain without its tails.
+        else:
+            yield from self._look_inside(law, measured)
+
+    def _look_inside(self, law: Law, measured: float) -> Iterator[tuple[Law, bool]]:
+        """The central range is lost in the smoothing, so look at the chain without its tails."""
         core, deviation = _core(self._epoch, self._T, 2 * self._aim.tail)
         if core is not None:
-            yield core, core.absolute == 0
-            if core.absolute == 0:
+            # A point is a valid law, if a loose one. With nothing trimmed it is the whole answer.
+            is_sure = core.absolute == 0
+            yield core, is_sure
+            if is_sure:
                 return
         if core is not None and _fills_central_range(core, law, self._aim.tail):
             self._point = core.values[0]
@@ -142,9 +148,11 @@ def _core(epoch: Epoch, T: float, allowance: float) -> tuple[Law | None, float]:
     chain, [lost] = trim(near, np.array([T]), T, share, keep_harmless=False)
     deviation = mean_and_deviation(chain, T, epoch.budget)[1] * np.sqrt(epoch.copies)
     if epoch.copies * lost <= allowance and 20 * T * chain.step_size <= epoch.budget:
-        low, high = epoch.copies * extreme_returns(chain, int(T))[:, -1]
-        if high - low <= 1e-12 * max(abs(low), np.ptp(chain.levels)):
-            return point((low + high) / 2, error=(high - low) / 2, absolute=epoch.copies * lost), 0
+        extremes = epoch.copies * extreme_returns(chain, int(T))
+        low, high = extremes[:, -1]
+        rounding = 2 * EPS * T * np.abs(extremes).max()
+        if high - low <= rounding:
+            return point((low + high) / 2, error=2 * rounding, absolute=epoch.copies * lost), 0
     return None, deviation
 
 

@@ -47,12 +47,12 @@ class Squaring:
         # The most that |Q| can change from one frequency number to the next.
         self._slope = 2 * np.pi / period * min(self._mean_size.max(), np.ptp(self._levels) / 2)
 
-    def significant(self, T: int, worth: float, budget: float, most: float) -> Array:
+    def significant(self, T: int, stepping_cost: float, budget: float, most: float) -> Array:
         """The frequency numbers from 1 to period / 2, less blocks that are negligible from T on.
 
         Blocks are tested at their centres, and split for as long as that is cheaper than spending
-        `worth` nanoseconds on each frequency, and within the `budget`. Raises `TooLargeError` if
-        more than `most` are left.
+        `stepping_cost` nanoseconds on each frequency, and within the `budget`. Raises
+        `TooLargeError` if more than `most` are left.
         """
         highest, test_cost = int(self._period) // 2, PRODUCTS_TO_DISMISS * self._product_cost
         block = 1
@@ -61,7 +61,7 @@ class Squaring:
         limit(highest // block, most, "frequencies", WAY_ROUND)
         centres = np.arange(block // 2, highest + block // 2 + 1, block, dtype=float)
         while block > 1:
-            if block * worth > test_cost and centres.size * test_cost < budget:
+            if block * stepping_cost > test_cost and centres.size * test_cost < budget:
                 kept = [self._survivors(centres[i], block // 2, T) for i in self._batches(centres)]
                 centres = np.concatenate(kept)
             block //= _SPLIT
@@ -114,6 +114,7 @@ class Squaring:
                 change[alive[~keep]], error[alive[~keep]] = -1, NEGLIGIBLE
                 alive, rows, Q, gap = alive[keep], rows[keep], Q[keep], gap[keep]
                 size, sums, gap_error = size[keep], sums[keep], gap_error[keep]
+            # Restore each row's sum to 1 + gap, sharing out the correction by size.
             Q += size * ((1 + gap - Q @ ones) / (sums + 1e-300))
             if (due := np.flatnonzero(times >> bit & 1)).size:
                 these, cells = rows[:, due], (alive[:, None], due)

@@ -25,7 +25,7 @@ LANES = 16  # frequencies that share a pass, to fill the processor's vectors
 _MOST_PHASES_KEPT = 2**12  # distinct rewards, if their phases last for a whole pass
 _RECENT_PHASES = 2**8  # otherwise; more would only crowd the processor's cache
 _SLOWDOWNS = ((1500, 1), (30_000, 2), (np.inf, 6))  # by states, as they outgrow the caches
-_SMALL_ROUNDING = 5e-12  # past this, squaring may well do better
+_ROUNDING_PER_STEP = 20 * EPS  # the least that a geometric series can be shown to err by
 _NO_MASS = 1e-100  # a state this unlikely is skipped, since subnormal numbers are slow
 
 
@@ -77,7 +77,7 @@ class Stepping:
         self._model = _Model(
             chain.arrays, live, slot, n_slots, chain.homogeneous, float(longest_sum), last_time
         )
-        self._largest_reward = np.abs(levels).max()
+        self._mean_size = np.bincount(table.row, table.probability * np.abs(table.reward)).max()
         self.step_cost = step_cost(chain)
 
     def lifetimes(self, frequencies: Frequencies, max_steps: float) -> Array:
@@ -106,14 +106,14 @@ class Stepping:
         self, frequencies: Frequencies, times: Array, max_steps: float, cost: float
     ) -> tuple[Array, _Stops]:
         n = frequencies.numbers.size
-        largest_angle = 2 * np.pi * frequencies.numbers / frequencies.period * self._largest_reward
+        mean_angle = 2 * np.pi * frequencies.numbers / frequencies.period * self._mean_size
         stops = _Stops(
             time=np.full(n, np.inf),
             change=np.zeros(n, complex),
             rise=np.zeros(n, complex),
             rate=np.zeros(n, complex),
             error=np.zeros(n),
-            size=largest_angle.clip(max=2),
+            size=mean_angle.clip(max=2),
         )
         change = np.zeros((times.size, n), complex)
         n_shares = min(N_THREADS, -(-n // LANES))
@@ -199,9 +199,7 @@ def _run_blocks(
                 # The highest frequency is usually the first to finish.
                 while n_open:
                     j = first + n_open - 1
-                    if not _stop(
-                        model, t, before, now, n_open - 1, frequencies.tolerances[j], stops, j
-                    ):
+                    if not _stop(model, t, before, now, n_open - 1, frequencies, stops, j):
                         break
                     n_open -= 1
 
@@ -269,12 +267,9 @@ def _size(carried: _Carried, lane: int) -> float:
 
 
 @exact_kernel
-def _moved(before: _Carried, now: _Carried, s: int, lane: int, noise: float) -> complex:
-    """m_t(s) less its last value. A law of the state that moves by rounding alone has settled."""
-    mass_moved = now.mass[s] - before.mass[s]
-    if abs(mass_moved) <= noise * now.mass[s]:
-        mass_moved = 0.0
-    return mass_moved + (_change_of(now, s, lane) - _change_of(before, s, lane))
+def _moved(before: _Carried, now: _Carried, s: int, lane: int) -> complex:
+    """m_t(s) less its last value."""
+    return now.mass[s] - before.mass[s] + (_change_of(now, s, lane) - _change_of(before, s, lane))
 
 
 @exact_kernel
@@ -290,14 +285,13 @@ def _stop(
     before: _Carried,
     now: _Carried,
     lane: int,
-    tolerance: float,
+    frequencies: Frequencies,
     stops: _Stops,
     j: int,
 ) -> bool:
     """Stop frequency j, if either rule errs by no more than the tolerance and the rounding."""
     live_total = rise = overlap = 0j
     live_norm = square_norm = 0.0
-    noise = EPS * (2 + np.sqrt(model.longest_sum))
     for s in range(now.mass.size):
         new, old = _change_of(now, s, lane), _change_of(before, s, lane)
         rise += new - old
@@ -305,10 +299,10 @@ def _stop(
             live_total += now.mass[s] + new
             live_norm += _modulus(now.mass[s] + new)
             m = before.mass[s] + old
-            overlap += _moved(before, now, s, lane, noise) * m.conjugate()
+            overlap += _moved(before, now, s, lane) * m.conjugate()
             square_norm += m.real**2 + m.imag**2
     stops.size[j] = max(stops.size[j], _size(now, lane))
-    allowed = tolerance + _rounding(float(t), stops.size[j], model.longest_sum)
+    allowed = frequencies.tolerances[j] + _rounding(float(t), stops.size[j], model.longest_sum)
     if live_norm <= allowed:
         stops.time[j], stops.error[j] = t, live_norm
         stops.change[j] = _total_change(now, lane) - live_total
@@ -324,12 +318,12 @@ def _stop(
     for s in range(now.mass.size):
         if model.live[s]:
             m = before.mass[s] + _change_of(before, s, lane)
-            residual += _modulus(_moved(before, now, s, lane, noise) - rate * m)
+            residual += _modulus(_moved(before, now, s, lane) - rate * m)
     steps_ahead = min(model.last_time - t, 1 / decay if decay else np.inf)
-    error = 2 * (residual + EPS * stops.size[j]) * steps_ahead
-    # An error is no loss if stepping on would round as much.
-    rounding_ahead = _rounding(steps_ahead, 2.0, model.longest_sum)
-    if not error <= allowed + min(rounding_ahead, _SMALL_ROUNDING):
+    # A leak too small to show in one step's digits still adds up, so rounding counts as residual.
+    error = 2 * (residual + 2 * EPS * (live_norm + stops.size[j])) * steps_ahead
+    unavoidable = min(_ROUNDING_PER_STEP * steps_ahead, frequencies.slight)
+    if not error <= allowed + unavoidable:
         return False
     stops.time[j], stops.error[j] = t, error
     stops.change[j], stops.rise[j], stops.rate[j] = _total_change(now, lane), rise, rate

@@ -7,6 +7,8 @@ alike until the first dropped outcome, so no probability differs between them by
 expected number of those, which is computed and counted against every answer.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from ..common.threads import DONE, STOP, run_watched
 from ..models.outcomes import Outcomes, offsets_of
 from ..policies.chain import Chain, ChainArrays
 from ..policies.moments import moments
+
+_CAUTION = 1 + 1e-6  # covers the rounding of the loss
 
 _WORK = 3e8  # outcomes visited to estimate the visits, and again to compute the loss
 _STEPS_PER_STATE = 200  # after this many, a chain that has not settled is taken to be periodic
@@ -38,38 +42,39 @@ def trim(
     What is dropped depends on `last_time` alone; `times` says when the loss is wanted. A rare
     outcome is harmless if it leads to a usual state with a usual reward.
     """
-    whole, table = Trimmed(chain, np.zeros(times.size)), chain.table
-    drop = _rare_outcomes(chain, last_time, allowance)
-    if keep_harmless and drop.any():
-        usual = _without(chain, drop)[0].reachable(last_time)
-        harmless = np.isin(chain.states, usual.states)[table.next_state]
-        harmless &= (table.reward >= usual.levels[0]) & (table.reward <= usual.levels[-1])
-        drop &= ~harmless
-    if not drop.any():
-        return whole
-    trimmed, dropped = _without(chain, drop)
-    counting = replace(trimmed.with_rewards(dropped[trimmed.table.row]), gamma=1.0)
-    try:
-        lost = moments(counting, np.append(times, last_time), _WORK)[0] * (1 + 1e-6)
-    except TooLargeError:
-        return whole
-    if lost[-1] > 2 * allowance:  # the estimate of the visits was poor
-        return whole
-    return Trimmed(trimmed.reachable(), lost[:-1])
+    for visits in _estimates_of_visits(chain, last_time, allowance):
+        drop = _least_used(chain.table, visits, allowance)
+        if keep_harmless and drop.any():
+            drop &= ~_harmless(chain, drop, last_time)
+        if not drop.any():
+            break
+        trimmed, dropped = _without(chain, drop)
+        counting = replace(trimmed.with_rewards(dropped[trimmed.table.row]), gamma=1.0)
+        with suppress(TooLargeError):
+            lost = moments(counting, np.append(times, last_time), _WORK)[0] * _CAUTION
+            if lost[-1] <= 2 * allowance:
+                return Trimmed(trimmed.reachable(), lost[:-1])
+    return Trimmed(chain, np.zeros(times.size))
 
 
-def _rare_outcomes(chain: Chain, last_time: float, allowance: float) -> Array:
-    """The least used outcomes, whose expected uses add up to `allowance`. An estimate will do."""
-    table, max_steps = chain.table, last_time
+def _estimates_of_visits(chain: Chain, last_time: float, allowance: float) -> Iterator[Array]:
+    """The expected visits to each row; then, in case the chain is too slow, the most possible."""
+    max_steps = last_time
     if chain.stationary:
         patience = _STEPS_PER_STATE * (chain.n_states + 5)
         max_steps = min(last_time, patience, 1 + _WORK // chain.step_size)
-    visits, unnoticed = np.zeros(table.n_rows), 1e-3 * allowance / last_time
+    visits, unnoticed = np.zeros(chain.table.n_rows), 1e-3 * allowance / last_time
 
     def count(_: None, meter: Array) -> None:
         _count_visits(chain.arrays, float(last_time), int(max_steps), unnoticed, visits, meter)
 
     run_watched(count, [None], max_steps * chain.step_size / 10)
+    yield visits
+    yield np.full(visits.size, last_time)
+
+
+def _least_used(table: Outcomes, visits: Array, allowance: float) -> Array:
+    """The least used outcomes, whose expected uses add up to `allowance` at most."""
     uses = visits[table.row] * table.probability
     rare = uses <= allowance
     if rare.any():
@@ -78,6 +83,12 @@ def _rare_outcomes(chain: Chain, last_time: float, allowance: float) -> Array:
         candidates = candidates[np.argsort(uses[candidates], kind="stable")]
         rare[candidates[np.cumsum(uses[candidates]) > allowance]] = False
     return rare
+
+
+def _harmless(chain: Chain, rare: Array, last_time: float) -> Array:
+    usual, table = _without(chain, rare)[0].reachable(last_time), chain.table
+    usual_reward = (table.reward >= usual.levels[0]) & (table.reward <= usual.levels[-1])
+    return usual_reward & np.isin(chain.states, usual.states)[table.next_state]
 
 
 def _likeliest(table: Outcomes) -> Array:

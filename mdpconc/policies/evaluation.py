@@ -224,9 +224,6 @@ class Evaluation(Result):
         mean, variance = moments(self._reachable, steps)
         return mean.clip(*sure_range(self._reachable, steps)), variance
 
-    def _sure_range(self, steps: Array) -> Array:
-        return sure_range(self._reachable, steps)
-
     def _summary(self) -> dict[str, str]:
         mdp, setting = self.mdp, []
         if self.gamma < 1:

@@ -107,7 +107,13 @@ def test_the_solvers_residual_widens_the_line():
 
 
 def test_the_trimmed_line_has_its_formula():
-    """It gets half of each tail, less the chance of the loss in 100 steps."""
+    """It gets a third of each tail. Another third covers the chance of the loss."""
     band = mc.envelope(mc.solve(rare_loss(5e-6), horizon=100), 100)
-    radius = np.sqrt(50 * np.log(1 / (0.0125 - 5e-4)))
+    radius = np.sqrt(50 * np.log(1 / (0.025 / 3)))
     assert band.high == pytest.approx(100 * (0.5 - 5e-6) + radius, abs=1e-6)
+
+
+def test_a_loss_is_left_out_only_if_its_chance_fits_in_the_tail():
+    """In 10,000 steps the first loss has a chance of 0.1%, and the second of 2.6%."""
+    assert mc.envelope(mc.solve(rare_loss(1e-7)), 10**4).low > 4700
+    assert mc.envelope(mc.solve(rare_loss(2.6e-6)), 10**4).low < 5000 - 10**6

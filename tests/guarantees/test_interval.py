@@ -252,7 +252,7 @@ def test_copies_of_a_coin_are_one_longer_run(method, delta):
         (mc.solve(scattered(30)), 3000),
         (mc.solve(pump(12), gamma=0.99), 5000),
         (mc.solve(queue(300)), 2000),
-        (mc.solve(rare_loss(1e-6)), 1000),
+        (mc.solve(rare_loss(1e-6, 1e9)), 1000),
         (mc.solve(MODELS[1], horizon=40, terminal=np.sqrt(np.arange(7))), 40),
     ],
 )
@@ -343,3 +343,38 @@ def test_a_large_model_that_ends_rarely(fails):
 
     best = optimize.minimize_scalar(end, bounds=(0.01, 0.99)).fun / fails
     assert 0.999 * best <= mc.interval(ev, np.inf, method="chernoff").high <= 1.03 * best
+
+
+def test_a_rare_catastrophe_is_left_out_of_a_chain_that_wears_slowly():
+    rows = [(s, s, 0.5 - 1e-5, 1 + s) for s in range(5)]
+    rows += [(s, (s + 1) % 5, 1e-5, 0) for s in range(5)]
+    plain, risky = (
+        chain(rows + [(s, s, p, r) for s in range(5) for p, r in [(0.5 - q, np.pi + s), (q, 1e12)]])
+        for q in (0, 1e-10)
+    )
+    assert mc.interval(risky, 10**6).width < 1.01 * mc.interval(plain, 10**6).width
+
+
+def test_a_long_sure_sum_of_real_rewards_lies_in_its_band():
+    ev = chain([(i, (i + 1) % 3, 1, reward) for i, reward in enumerate([np.pi, 1, 0.1])])
+    total, band = 10**5 * (np.pi + 1.1), mc.interval(ev, 3 * 10**5)
+    law = mc.distribution(ev, 3 * 10**5)
+    assert band.contains(total) and band.width < 1e-3
+    assert abs(law.mean() - total) <= law.error < 1e-3
+
+
+@pytest.mark.parametrize(("T", "delta"), [(1e12, 1e-4), (1e14, 0.05), (1e15, 0.05)])
+def test_a_leak_too_slow_to_show_in_one_step_still_counts(T, delta):
+    """A redundant pair earns 1 a step until both fail, which happens at the rate 4 f**2."""
+    f = 1e-8
+    working = [(0, 0, 1 - 2 * f, 1), (0, 1, 2 * f, 1), (1, 0, 0.5, 1), (1, 1, 0.5 - f, 1)]
+    ev = chain([*working, (1, 2, f, 1), (2, 2, 1, 0)])
+    quantile = -np.log1p(-delta / 2) / (4 * f**2)
+    assert 0.9 * quantile - T / 100 < mc.interval(ev, T, delta).low <= quantile
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_open_side_of_a_total_until_the_end_is_infinite(method):
+    ev = chain([(0, 0, 0.9, 1), (0, 1, 0.1, 1), (1, 1, 1, 0)])
+    band = mc.interval(ev, np.inf, side="lower", method=method)
+    assert 0 <= band.low <= 1 and (band.high, band.method[1]) == (np.inf, "sure")

@@ -72,3 +72,11 @@ def test_many_paths_on_the_edge_are_refused_with_what_is_known():
     ev = chain([(0, 0, 1 / 3, reward) for reward in (1, np.e, np.pi)])
     with pytest.raises(mc.TooLargeError, match=r"between 0.333 and 0.667.*move the edge"):
         mc.crossing_probability(ev, -np.inf, [np.e])
+
+
+def test_a_rare_loss_on_the_open_side_of_a_band_is_left_out():
+    steps = np.arange(1, 301)
+    high = np.pi / 2 * (steps + 3 * np.sqrt(steps)) + 0.01
+    plain = mc.crossing_probability(coin(0.5, 0, np.pi), -np.inf, high)
+    risky = chain([(0, 0, 0.5, 0), (0, 0, 0.5 - 5e-7, np.pi), (0, 0, 5e-7, -1e6)])
+    assert plain - 2e-4 <= mc.crossing_probability(risky, -np.inf, high) <= 1.1 * plain

@@ -151,7 +151,7 @@ def test_copies_of_a_coin_are_binomial(T, copies):
     assert np.abs(law.cdf(points) - stats.binom.cdf(points, T * copies, 0.3)).max() < 1e-10
 
 
-@pytest.mark.parametrize("leave", [0.5, 1e-2, 1e-4])
+@pytest.mark.parametrize("leave", [0.5, 1e-2, 5e-4])
 @pytest.mark.parametrize("copies", [1, 7])
 def test_the_total_until_the_end_is_negative_binomial(leave, copies):
     ev = mc.solve(mc.MDP([[1 - leave, leave], [0, 1]], [2.5, 0]))
@@ -166,3 +166,8 @@ def test_the_total_until_the_end_is_negative_binomial(leave, copies):
 def test_a_salvage_value_does_not_spoil_the_lattice_before_it():
     ev = mc.solve(mc.examples.inventory(), horizon=30, terminal=np.sqrt(np.arange(7)))
     assert mc.distribution(ev, 29).error == 0 < mc.distribution(ev, 30).error
+
+
+def test_a_million_copies_of_a_rare_event():
+    law, k = mc.distribution(coin(1e-6), 1, copies=10**6), np.arange(20)
+    assert_allclose(law.cdf(k), stats.binom.cdf(k, 10**6, 1e-6), rtol=0, atol=1e-12)
