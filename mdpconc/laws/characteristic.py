@@ -16,6 +16,7 @@ from .stepping import LANES, Stepping, step_cost
 
 _TYPICAL_LIFETIME = 200  # steps that a frequency takes to stop, in a chain small enough to square
 _BUDGET_PER_FREQUENCY = 3000  # nanoseconds, so that a few seconds allow a million
+_INSTANT = 5e6  # nanoseconds
 _TRIAL_COST = 1e9  # nanoseconds; a frequency that outlasts this is expected never to stop
 _CORES_ASSUMED = 2  # costs must not depend on the machine, or answers would
 
@@ -51,6 +52,8 @@ class Characteristic:
         patience = min(bits, PRODUCTS_TO_DISMISS) if live.all() else bits
         longest_pass = min(budget / LANES, patience * product_cost(chain))
         self._max_steps = np.ceil(longest_pass / self._step_cost)
+        if frequencies.numbers.size * self._squaring_cost <= _INSTANT:
+            self._max_steps = 0  # which also spares a first call the compiling of the passes
 
     def costs(self, times: Array) -> Array:
         """Roughly the nanoseconds that each time would take alone.

@@ -20,6 +20,7 @@ from .trim import trim
 
 _SHARE_FOR_A_PASS = 1 / 15  # of the budget, for each of Chernoff's tilts, or for the moments
 _GUESSING_BUDGET = 1e9
+_WORK_TO_SETTLE = 1e8  # a chain that needs more is too slow for passes that cannot run to the end
 
 
 class Span(NamedTuple):
@@ -95,7 +96,10 @@ class Epoch:
     def window(self) -> Array:
         """The ends at each time, shape (2, times); NaN if they cost too much."""
         variance = np.full(self.times.size, self.last_moments[1] ** 2)
-        effort = Effort(self.budget * _SHARE_FOR_A_PASS, strides=(8,))
+        work = self.budget * _SHARE_FOR_A_PASS
+        if self.chain.homogeneous and self.span.last * self.chain.step_size > work:
+            work = min(work, _WORK_TO_SETTLE)
+        effort = Effort(work, strides=(8,))
         ends = chernoff(self.chain, self.times, self.negligible, variance, effort, self.copies)
         return ends.clip(*self.sure)
 

@@ -21,6 +21,7 @@ from .squaring import product_cost
 MOST_ROUNDING = 8e-10  # relative, in the recursion
 
 _MOST_COARSE_POINTS = 30_000  # about as many as a smoothed law has
+_OVERESTIMATE = 3  # by which the cost of squaring, which stops early, may be too high
 _FAR_TAIL = 1e-16  # a chance that the rounding of inversion would swamp
 _MEAN_WORTH_REMOVING = 10  # in standard deviations
 
@@ -54,7 +55,7 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
         may_tilt = product_cost(chain) < np.inf
         recursion_budgets = np.maximum(recursion_budgets, budgets / (10 if may_tilt else 1))
     steps = Recursion(chain, np.clip(1e-12 * epoch.negligible, 1e-300, 1e-32))
-    to_invert = costs <= budgets
+    to_invert = costs <= np.minimum(_OVERESTIMATE * budgets, epoch.budget)
     for i, T in enumerate(times):
         if lows[i] == highs[i]:
             [value] = lattice.values(copies * T, lows[i : i + 1])

@@ -123,7 +123,8 @@ class Stepping:
             blocks = share * LANES, n_shares * LANES, LANES * self.step_cost
             _run_blocks(self._model, frequencies, schedule, blocks, change, stops, meter)
 
-        run_watched(run_share, range(n_shares), cost)
+        if max_steps:
+            run_watched(run_share, range(n_shares), cost)
         return change, stops
 
 
