@@ -86,3 +86,36 @@ def reservoir(S):
     next_state = np.minimum(level - release + np.arange(9), S - 1)
     rain = np.array([6, 5, 4, 4, 3, 3, 2, 2, 1]) / 30
     return _matrix(next_state, rain), (np.sqrt(release) * (1 + level / S))[..., 0]
+
+
+def routing(S, arrival=0.3, service=(0.13, 0.2, 0.37)):
+    """A network of three queues: each arrival is sent to one of two, which both feed the third."""
+    side = round(S ** (1 / 3))
+    lengths = np.stack(np.unravel_index(np.arange(side**3), (side,) * 3), axis=-1)
+    served = [[-1, 0, 1], [0, -1, 1], [0, 0, -1]]
+    moves = np.array([[[1, 0, 0], *served], [[0, 1, 0], *served]])
+    here = lengths[:, None, None]
+    there = here + moves
+    there = np.where(((there >= 0) & (there < side)).all(axis=-1, keepdims=True), there, here)
+    next_state = np.ravel_multi_index(np.moveaxis(there, -1, 0), (side,) * 3)
+    r = np.tile(-(lengths @ [1.0, 1.4, 0.8])[:, None], 2)
+    return _matrix(next_state, [arrival, *service]), r
+
+
+def fishery(S):
+    """Catch a share of a stock that grows logistically, by one of five random factors."""
+    stock, shares = np.arange(S)[:, None, None], np.linspace(0, 0.5, 6)[:, None]
+    left = stock * (1 - shares)
+    grown = (left + 0.6 * left * (1 - left / S) + 1) * [0.8, 0.9, 1, 1.1, 1.2]
+    catch = (stock * shares)[..., 0]
+    next_state = np.rint(grown).astype(int).clip(0, S - 1)
+    return _matrix(next_state, [0.1, 0.2, 0.4, 0.2, 0.1]), np.sqrt(catch / S)
+
+
+def savings(S):
+    """Save or spend up to four units, on an income that switches between low and high."""
+    wealth, high = np.divmod(np.arange(S)[:, None, None], 2)
+    saved = np.clip(wealth + np.arange(-4, 5)[:, None], 0, S // 2 - 1)
+    spent = (1 + 5 * high + 4 * wealth / S + wealth - saved)[..., 0]
+    stays = np.where(high == [0, 1], 0.9, 0.1)
+    return _matrix(2 * saved + [0, 1], stays), np.log(spent.clip(min=1e-3))

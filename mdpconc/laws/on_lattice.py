@@ -42,20 +42,23 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
     lows, highs = _window_points(epoch, lattice)
     sizes = periods(highs - lows + 1)
     budgets = np.where(sizes <= _MOST_COARSE_POINTS, epoch.budget, fine_budget)
+    inversion_budgets = np.minimum(_OVERESTIMATE * budgets, epoch.budget)
     may_invert = (lows < highs) & (sizes <= np.minimum(MAX_POINTS, budgets / COST_PER_POINT))
     inversions, costs = {}, np.full(times.size, np.inf)
     for period in np.unique(sizes[may_invert]):
         same = may_invert & (sizes == period)
         mean = mean_to_remove(epoch, lattice.origin) / lattice.step
         with suppress(TooLargeError):
-            inversions[period] = Inversion(epoch, chain, mean, int(period), budgets[same][0])
+            inversions[period] = Inversion(
+                epoch, chain, mean, int(period), inversion_budgets[same][0]
+            )
             costs[same] = inversions[period].costs(times[same])
     recursion_budgets = np.minimum(costs, budgets)
     if epoch.negligible < _FAR_TAIL:  # the recursion reaches far tails, and so may tilting
         may_tilt = product_cost(chain) < np.inf
         recursion_budgets = np.maximum(recursion_budgets, budgets / (10 if may_tilt else 1))
     steps = Recursion(chain, np.clip(1e-12 * epoch.negligible, 1e-300, 1e-32))
-    to_invert = costs <= np.minimum(_OVERESTIMATE * budgets, epoch.budget)
+    to_invert = costs <= inversion_budgets
     for i, T in enumerate(times):
         if lows[i] == highs[i]:
             [value] = lattice.values(copies * T, lows[i : i + 1])

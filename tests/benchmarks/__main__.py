@@ -11,6 +11,7 @@ from tests.benchmarks import intervals, laws, learning, sampling, scaling, solvi
 BENCHMARKS = [
     sampling.simulate,
     solving.discounted,
+    solving.more_families,
     solving.untuned,
     solving.finite_horizon,
     solving.average,

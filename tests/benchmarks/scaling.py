@@ -73,15 +73,10 @@ def intervals():
     )
     evaluations = mc.solve(mc.examples.river_swim()), solved(500), solved(100_000)
     T = np.arange(10, 10_001, 10)
-    calls = {m: lambda ev, m=m: mc.interval(ev, T, method=m) for m in reversed(METHODS)}
+    methods = [m for m in reversed(METHODS) if m != "exact"]  # which waits a minute to refuse
+    calls = {m: lambda ev, m=m: mc.interval(ev, T, method=m) for m in methods}
     for name, call in (calls | {"envelope": lambda ev: mc.envelope(ev, T)}).items():
-        cells = []
-        for ev in evaluations:
-            try:
-                cells.append(duration(best_time(lambda: call(replace(ev)))[1]))
-            except mc.TooLargeError:
-                cells.append("refused")
-        row(name, *cells)
+        row(name, *(duration(best_time(lambda ev=ev: call(replace(ev)))[1]) for ev in evaluations))
 
 
 def start_up():

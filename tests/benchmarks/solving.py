@@ -44,11 +44,18 @@ OTHERS = [
     ("inventory", shop, 3000),
     ("RiverSwim", river, 3000),
 ]
-UNTUNED = [
+MORE = [
     *(("two queues in tandem", families.tandem, S) for S in (900, 10_000, 90_000)),
     ("three queues, one server", families.polling, 8000),
     *(("wear and replacement", families.replacement, S) for S in (2000, 50_000)),
     *(("reservoir", families.reservoir, S) for S in (500, 20_000)),
+]
+
+
+UNTUNED = [
+    *(("network of three queues", families.routing, S) for S in (1000, 27_000)),
+    *(("fishery", families.fishery, S) for S in (500, 20_000)),
+    *(("savings", families.savings, S) for S in (1000, 50_000)),
 ]
 
 
@@ -66,8 +73,9 @@ def discounted(gamma=0.999, models=MODELS):
     race = Race(f"solve, discounted (gamma = {gamma}), to 1e-8")
     for work, P, r, mdp in each_model(models):
         peer = quantecon_model(P, r, gamma)
-        # Policy iteration cycles among a grid's ties, and takes minutes on a large random graph.
-        exact = "grid" not in work and ("random" not in work or len(r) <= 2000)
+        # Policy iteration cycles among a grid's ties, and takes minutes where LU fills in.
+        fills_in = any(name in work for name in ("random", "network", "fishery", "replacement"))
+        exact = "grid" not in work and not (fills_in and len(r) > 2000)
         methods = ["pi"] if exact else []
         if not work.startswith("queue") or len(r) <= 1000:
             methods.append("mpi")
@@ -79,10 +87,14 @@ def discounted(gamma=0.999, models=MODELS):
     race.summarise()
 
 
-def untuned():
-    """More families, at other discounts."""
+def more_families():
     discounted(0.99, OTHERS)
-    discounted(0.995, UNTUNED)
+    discounted(0.995, MORE)
+
+
+def untuned():
+    """Families that played no part in tuning."""
+    discounted(0.99, UNTUNED)
 
 
 def finite_horizon(horizon=100):
