@@ -91,3 +91,13 @@ def test_weakly_joined_clusters_are_solved_without_filling_in():
     P = sum(sparse.csr_array((np.full(s.size, p), (s, to))) for to, p in moves)
     ev = mc.evaluate(mc.MDP(P, s // size), 0 * s)
     assert ev.gain == pytest.approx(4.5, abs=1e-7)  # a mixture of permutations is doubly stochastic
+
+
+def test_values_too_large_to_square_still_give_a_law_and_bands():
+    """From one step short of the goal; the way back from the far end takes 9**200 steps."""
+    rows = [(s, to, p, 0) for s in range(200) for to, p in [(s + 1, 0.1), (max(s - 1, 0), 0.9)]]
+    ev = chain([*rows, (200, 200, 1, 100)]).with_start(199)
+    law = mc.distribution(ev, 100)
+    assert ev.span > 1e160 and law.ccdf(9800) == pytest.approx(0.1)
+    for band in (mc.envelope(ev, 100), *(mc.interval(ev, 100, method=m) for m in METHODS)):
+        assert band.contains([0, 9900]).all()

@@ -61,6 +61,8 @@ def envelope(ev: Evaluation, T: ArrayLike, delta: float = 0.05) -> Interval:
 
 def _ends(parts: Decomposition, horizon: int | None, steps: Array, tail: float) -> Array:
     """Two boundaries, each ever crossed with probability at most `tail`."""
+    if not np.isfinite(parts.increments.variance).all():  # the values are too large to square
+        return np.full((2, steps.size), np.nan)
     if horizon or parts.chain.gamma < 1:
         return parts.around(steps, _line(parts, horizon or np.inf, steps, tail))
     if parts.increments.width[0] == 0:  # no step is random

@@ -9,6 +9,7 @@ from .. import inequalities
 from ..common.checks import Array
 from ..common.compiled import EPS
 from ..policies.chain import Chain, discounted_sum
+from ..policies.ends import sure_range
 from ..policies.evaluation import Evaluation, chain_values
 from ..policies.increments import Increments, increments
 
@@ -57,6 +58,7 @@ class Decomposition(NamedTuple):
         by_stage = step.width**2 if method == "hoeffding" else step.variance
         return discounted_sum(by_stage, self.chain.gamma**2, steps)
 
+    @np.errstate(over="ignore")  # values can be so large that a radius is infinite
     def radius(self, steps: Array, tail: float, method: str, copies: int = 1) -> Array:
         """What the copies' martingales together exceed with probability at most `tail`."""
         squares = copies * self.proxy(steps, method)
@@ -67,12 +69,15 @@ class Decomposition(NamedTuple):
         largest = so_far[(steps - 1).clip(0, bounds.size - 1).astype(np.int64)]
         return inequalities.freedman(squares, largest, tail, sides=1)
 
+    @np.errstate(over="ignore")
     def rough_variance(self, steps: Array) -> Array:
         """The order of the return's variance, cheaply, as a place to start a search."""
         low, high = self.around(steps, np.zeros(steps.size))
-        return self.proxy(steps, "freedman") + (high - low) ** 2 / 16
+        guess = self.proxy(steps, "freedman") + (high - low) ** 2 / 16
+        return np.fmin(guess, np.ptp(sure_range(self.chain, steps), axis=0) ** 2)
 
 
+@np.errstate(over="ignore")
 def martingale_ends(ev: Evaluation, steps: Array, tail: float, method: str, copies: int) -> Array:
     """Both ends for the total of independent copies, each failing with probability at most `tail`.
 

@@ -77,7 +77,7 @@ def _epoch_laws(epoch: Epoch, request: Request) -> Iterator[tuple[int, Law, bool
         for i, law in lattice_laws(epoch, lattice, request.fine_budget):
             left[i] = False
             yield i, law, True
-    if request.aim is not None and left.any():
+    if request.aim is not None and left.any() and not np.isnan(epoch.window).all():
         due = np.flatnonzero(left)
         if request.grid is None:
             yield from refined_laws(epoch, due, request.aim)

@@ -18,7 +18,7 @@ from .law import Law, point
 from .recursion import Recursion, is_instant
 from .squaring import product_cost
 
-MOST_ROUNDING = 8e-10  # relative, in the recursion
+_MOST_ROUNDING = 8e-10  # relative, in the recursion
 
 _MOST_COARSE_POINTS = 30_000  # about as many as a smoothed law has
 _OVERESTIMATE = 3  # by which the cost of squaring, which stops early, may be too high
@@ -63,7 +63,7 @@ def lattice_laws(epoch: Epoch, lattice: Lattice, fine_budget: float) -> Iterator
         if lows[i] == highs[i]:
             [value] = lattice.values(copies * T, lows[i : i + 1])
             yield i, point(value, absolute=2 * epoch.negligible)
-        elif copies == 1 and steps.relative_error(T) <= MOST_ROUNDING:
+        elif copies == 1 and steps.relative_error(T) <= _MOST_ROUNDING:
             with suppress(TooLargeError):
                 law = _stepped(steps, lattice, T, recursion_budgets[i])
                 to_invert[i] = False

@@ -99,7 +99,7 @@ def simulate(
     check_evaluation(ev)
     steps, n_paths = checks.times(T, ev.horizon, allow_inf=True), checks.count(n_paths, "n_paths")
     n_threads = N_THREADS if n_threads is None else checks.count(n_threads, "n_threads")
-    final, longest = _final_states(ev, steps[-1])
+    final, longest = _final_states(ev, steps)
     check_run(n_paths, steps.clip(max=longest))
     key = checks.generator(rng).integers(2**64, size=4, dtype=np.uint64)
     times, chain = steps.clip(max=_NEVER).astype(np.int64), ev._chain
@@ -144,13 +144,13 @@ def simulate(
     return Paths(checks.whole(steps, T), *(x.reshape(n_paths, *np.shape(T)) for x in records))
 
 
-def _final_states(ev: Evaluation, T: float) -> tuple[Array, float]:
+def _final_states(ev: Evaluation, steps: Array) -> tuple[Array, float]:
     """For a process that ends, what lets a path stop early, and about the most steps that it takes.
 
     Row 0 has the first state of each state's recurrent class (-1 if it is transient), and row 1
     whether it is alone there. The array is empty if paths must run all the way.
     """
-    chain = ev._reachable
+    chain, T = ev._reachable, steps[-1]
     if T == np.inf:
         require_end(chain, ev.mdp.states)
     elif T < _BLOCK or ev.horizon or 0 not in chain.levels or paying_for_ever(chain).size:
@@ -164,6 +164,8 @@ def _final_states(ev: Evaluation, T: float) -> tuple[Array, float]:
         longest = time_to_leave(chain.table, classes < 0, _UNLIKELY)
     except PrecisionError:
         longest = T
+    if sizes.max() > 1:  # a path may go on moving, and must be followed to each finite time
+        longest = max(longest, steps[steps < np.inf].max(initial=0))
     return final, longest
 
 

@@ -130,3 +130,5 @@ def test_a_path_keeps_moving_after_it_has_stopped_paying():
     ev = mc.solve(mc.MDP([[0, 1, 0], [0, 0, 1], [0, 1, 0]], [5, 0, 0]))
     paths = mc.simulate(ev, [5000, 5001, np.inf], n_paths=2)
     assert paths.states.tolist() == [[2, 1, 1]] * 2 and (paths.returns == 5).all()
+    with pytest.raises(mc.TooLargeError):
+        mc.simulate(ev, 1e15)
