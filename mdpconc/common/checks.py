@@ -157,7 +157,7 @@ def times(T: ArrayLike, horizon: int | None = None, *, allow_inf: bool = False) 
     if horizon is not None and array[-1] > horizon:
         raise ValueError(f"T = {array[-1]:.0f} is past the horizon, {horizon}.")
     if endless[-1] and not allow_inf:
-        raise ValueError("T = inf is not allowed here. Give a finite T.")
+        raise ValueError("T = inf needs a discount (gamma < 1) here. Give a finite T.")
     return array
 
 

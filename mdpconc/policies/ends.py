@@ -49,10 +49,10 @@ def paying_for_ever(chain: Chain) -> Array:
 def require_end(chain: Chain, labels: Labels) -> None:
     """Refuse ``T = inf`` on a chain that may go on paying."""
     if (paying := paying_for_ever(chain)).size:
+        state = labels[chain.states[paying[0]]]
         raise ValueError(
-            f"T = inf is the total until the end, but state {labels[chain.states[paying[0]]]!r} "
-            "recurs and pays for ever. Give a finite T, or a discount (gamma < 1) for anything "
-            "but a simulation."
+            f"T = inf needs a discount (gamma < 1) or an end, but state {state!r} recurs and pays "
+            "for ever. A simulation always needs an end. Give a finite T."
         )
 
 

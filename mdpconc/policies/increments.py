@@ -17,8 +17,6 @@ class Increments(NamedTuple):
     width: Array  # the length of the range of D_t, given the state
     bound: Array  # on |D_t - E D_t|
     residual: Array  # a bound on |E D_t|, which only the solver's error keeps from 0
-    lowest_reward: Array
-    highest_reward: Array
     lowest_expected: Array  # of E[V_{t+1}(S_{t+1}) | S_t]
     highest_expected: Array
     lowest_next: Array  # of V_{t+1}(S_{t+1})
@@ -29,7 +27,7 @@ def increments(chain: Chain, values: Array, gains: Array) -> Increments:
     """`values` has one row, or one for each time up to the horizon."""
     values, gains = np.atleast_2d(values).take(chain.states, axis=1), gains[chain.states]
     variances, worst = _scan(chain.arrays, chain.table.mean_reward, values, gains)
-    signs = np.array([1, 1, 1, 1, -1, 1, -1, 1, -1, 1])
+    signs = np.array([1, 1, 1, 1, -1, 1, -1, 1])
     return Increments(variances, *(signs * worst).T)
 
 
@@ -39,7 +37,7 @@ def _scan(
 ) -> tuple[Array, Array]:
     offsets, probability, next_state, reward, rows, _, gamma = chain
     n_stages, n = max(len(values) - 1, 1), gains.size
-    variances, worst = np.zeros((n_stages, n)), np.full((n_stages, 10), -np.inf)
+    variances, worst = np.zeros((n_stages, n)), np.full((n_stages, 8), -np.inf)
     for t in range(n_stages):
         now, later = values[t], values[min(t + 1, len(values) - 1)]
         for s in range(n):
@@ -52,22 +50,22 @@ def _scan(
             for k in range(begin, end):
                 expected += probability[k] * (later[index(next_state[k])] - anchor)
             variance = low = high = 0.0
-            least = most = reward[begin]
+            largest_reward = 0.0
             bottom = top = anchor
             for k in range(begin, end):
                 value = later[index(next_state[k])]
                 surprise = reward[k] - mean_reward[row] + gamma * (value - anchor - expected)
                 variance += probability[k] * surprise**2
                 low, high = min(low, surprise), max(high, surprise)
-                least, most = min(least, reward[k]), max(most, reward[k])
+                largest_reward = max(largest_reward, abs(reward[k]))
                 bottom, top = min(bottom, value), max(top, value)
             drift = gamma * (anchor - now[s] + expected) - (1 - gamma) * now[s]
-            size = max(-least, most) + abs(anchor - now[s]) + (1 - gamma) * abs(now[s])
+            size = largest_reward + abs(anchor - now[s]) + (1 - gamma) * abs(now[s])
             rounding = 4 * EPS * (size + (end - begin) * (high - low)) + 1e-140  # squares underflow
             residual = abs(mean_reward[row] - gains[s] + drift) + rounding
             variances[t, s], expected = variance, anchor + expected
             found = variance, high - low, max(high, -low), residual
-            ranges = -least, most, -expected, expected, -bottom, top
+            ranges = -expected, expected, -bottom, top
             for j, figure in enumerate(found + ranges):
                 worst[t, j] = max(worst[t, j], figure)
     return variances, worst

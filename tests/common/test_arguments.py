@@ -109,7 +109,7 @@ def test_a_bad_argument_is_refused_by_name(name, argument):
 def test_a_time_must_suit_the_setting(function):
     with pytest.raises(ValueError, match="T = 6 is past the horizon, 5"):
         function(mc.solve(RIVER, horizon=5), 6)
-    with pytest.raises(ValueError, match="T = inf is"):
+    with pytest.raises(ValueError, match="T = inf needs a discount"):
         function(mc.solve(RIVER), np.inf)
 
 
