@@ -12,7 +12,7 @@ import numpy as np
 from ..common.checks import Array
 from ..common.compiled import EPS, index, kernel
 from ..common.threads import DONE, STOP, run_watched
-from ..policies.chain import Chain, ChainArrays, discounted_count
+from ..policies.chain import Chain, ChainArrays, discounted_count, steps_until_left
 from ..policies.ends import live_states
 
 _FLOOR = 1e-140
@@ -73,7 +73,7 @@ def chernoff(
 def _effective_steps(chain: Chain, steps: Array) -> Array:
     if chain.gamma == 1:
         return steps
-    return steps.clip(max=np.ceil(np.log(_DISCOUNT_LEFT * (1 - chain.gamma)) / np.log(chain.gamma)))
+    return steps.clip(max=steps_until_left(chain.gamma, _DISCOUNT_LEFT))
 
 
 def upper_end(

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..common.checks import Array
 from ..common.compiled import EPS
-from ..policies.chain import Chain, discounted_count
+from ..policies.chain import Chain, discounted_count, steps_until_left
 from .characteristic import Characteristic, significant_frequencies
 from .epochs import Epoch
 from .phases import Frequencies, log1p, phases
@@ -44,8 +44,8 @@ def steps_that_matter(chain: Chain, copies: int) -> float:
     """After these, all rewards together come to at most `LATE_REWARDS`."""
     if chain.gamma == 1:
         return np.inf
-    whole_run = copies * np.abs(chain.levels).max() / (1 - chain.gamma)
-    return max(np.ceil(np.log(LATE_REWARDS / whole_run) / np.log(chain.gamma)), 1.0)
+    largest_step = copies * np.abs(chain.levels).max()
+    return max(steps_until_left(chain.gamma, LATE_REWARDS / largest_step), 1.0)
 
 
 def centred(chain: Chain, mean_reward: float) -> tuple[Chain, Fraction]:

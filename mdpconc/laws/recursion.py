@@ -78,7 +78,6 @@ class Recursion:
         self._windows = _Windows(*np.zeros((3, 2 * n), np.int64))
         self._windows.at[:n], self._windows.length[:n] = np.arange(n), chain.start > 0
         self._gone, self.time = np.zeros(2), 0
-        self._longest_sum = min(np.bincount(chain.table.next_state).max(), chain.step_size)
 
     @property
     def lost(self) -> float:
@@ -90,7 +89,7 @@ class Recursion:
 
     def relative_error(self, time: float) -> float:
         """A bound on the rounding of any probability, which compounds with each term summed."""
-        return EPS / 2 * (time * (self._longest_sum + 4.0) + self._chain.n_states)
+        return EPS / 2 * (time * (self._chain.longest_sum + 4.0) + self._chain.n_states)
 
     def advance(self, time: int, budget: float) -> Iterator[int]:
         """Go on to `time`, yielding the steps taken now and then.

@@ -73,9 +73,14 @@ class Stepping:
         table, levels = chain.table, chain.levels
         n_slots = levels.size if _phases_last(chain) else min(levels.size, _RECENT_PHASES)
         slot = (levels.searchsorted(table.reward) % n_slots).astype(np.int32)
-        longest_sum = min(np.bincount(table.next_state).max(), chain.step_size)
         self._model = _Model(
-            chain.arrays, live, slot, n_slots, chain.homogeneous, float(longest_sum), last_time
+            chain.arrays,
+            live,
+            slot,
+            n_slots,
+            chain.homogeneous,
+            float(chain.longest_sum),
+            last_time,
         )
         self._mean_size = np.bincount(table.row, table.probability * np.abs(table.reward)).max()
         self.step_cost = step_cost(chain)

@@ -55,6 +55,11 @@ class Chain(Result):
         return int(np.diff(self.table.offsets)[self.rows].sum(axis=1).max())
 
     @cached_property
+    def longest_sum(self) -> int:
+        """At least the most outcomes that lead to one state in a step, which sets its rounding."""
+        return int(min(np.bincount(self.table.next_state).max(), self.step_size))
+
+    @cached_property
     def levels(self) -> Array:
         """The distinct rewards, in increasing order."""
         return np.unique(self.table.reward)
@@ -138,6 +143,11 @@ def discounted_count(gamma: float, steps: Any) -> Any:
     """1 + gamma + ... + gamma**(steps - 1), accurate as gamma nears 1."""
     rate = np.log(max(gamma, 1e-300))
     return steps if gamma == 1 else np.expm1(steps * rate) / np.expm1(rate)
+
+
+def steps_until_left(gamma: float, left: float) -> float:
+    """The first t with gamma**t + gamma**(t + 1) + ... at most `left`, for gamma < 1."""
+    return np.ceil(np.log(left * (1 - gamma)) / np.log(gamma))
 
 
 def discounted_sum(by_stage: Array, gamma: float, steps: Array) -> Array:

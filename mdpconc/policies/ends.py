@@ -9,8 +9,9 @@ from ..common.checks import TOO_SLOW, Array, PrecisionError
 from ..common.compiled import EPS
 from ..models.labels import Labels
 from ..models.outcomes import Outcomes
-from .chain import Chain, discounted_sum
+from .chain import Chain, discounted_sum, steps_until_left
 from .poisson import Equation, recurrent_classes
+from .values import fold_level
 
 
 class Cutoff(NamedTuple):
@@ -60,7 +61,7 @@ def expected_total(table: Outcomes, f: Array, gamma: float) -> Array:
     """E sum_t gamma**t f(S_t) from each state. Undiscounted, f is 0 in the recurrent states."""
     equation = Equation(table, gamma)
     level, values = equation.solve(f)
-    return values + level / (1 - gamma) if gamma < 1 else equation.anchored(values)
+    return fold_level(gamma, level, equation.anchored(values))[1]
 
 
 def cutoff(chain: Chain, T: float, negligible: float) -> Cutoff:
@@ -88,7 +89,7 @@ def discount_cutoff(chain: Chain, T: float) -> Cutoff:
     """`cutoff`, by the discount alone. A constant reward has a closed form, and needs none."""
     if chain.gamma == 1 or chain.levels.size == 1:
         return Cutoff(T)
-    time = np.ceil(np.log(EPS * (1 - chain.gamma)) / np.log(chain.gamma))
+    time = steps_until_left(chain.gamma, EPS)
     error = np.abs(chain.levels).max() * chain.gamma**time / (1 - chain.gamma)
     return Cutoff(time, error) if time < T else Cutoff(T)
 

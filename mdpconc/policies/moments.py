@@ -7,7 +7,7 @@ import numpy as np
 from ..common.checks import Array, limit
 from ..common.compiled import exact_kernel, index
 from ..common.threads import DONE, STOP, run_watched
-from .chain import Chain, ChainArrays, discounted_count
+from .chain import Chain, ChainArrays, discounted_count, steps_until_left
 from .ends import expected_total
 
 MAX_WORK = 5e10  # outcomes visited, or their equivalent in matrix products
@@ -48,7 +48,7 @@ def _of_whole_run(chain: Chain) -> tuple[float, float]:
 def _at_finite_times(chain: Chain, steps: Array, max_work: float) -> Array:
     """Step until the chain settles; if it does not within the cost of squaring, square."""
     if chain.gamma < 1:  # later rewards are lost in rounding
-        steps = steps.clip(max=np.ceil(np.log(1e-18 * (1 - chain.gamma)) / np.log(chain.gamma)))
+        steps = steps.clip(max=steps_until_left(chain.gamma, 1e-18))
     chain = chain.reachable(steps[-1])
     times, n = steps.astype(np.int64), chain.n_states
     stepping = steps[-1] * chain.step_size

@@ -1,6 +1,4 @@
-import signal
 import sys
-import threading
 from io import StringIO
 
 import numpy as np
@@ -8,6 +6,7 @@ import pytest
 
 import mdpconc as mc
 from mdpconc.common import threads
+from tests.interrupts import assert_ctrl_c_stops, needs_signals
 from tests.real_models import queue, scattered
 
 SLOW = mc.solve(queue(4000), gamma=1 - 1e-7).with_start(2000)
@@ -21,22 +20,11 @@ JOBS = {
 }
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@needs_signals
 @pytest.mark.parametrize("job", JOBS)
 def test_ctrl_c_raises_keyboard_interrupt_and_leaves_no_thread(job):
     JOBS[job](20)  # compile
-    before = threading.active_count()
-    timer = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            JOBS[job](3e6)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
-    timer.join()
-    assert threading.active_count() <= before
+    assert_ctrl_c_stops(lambda: JOBS[job](3e6), after=0.3)
 
 
 def test_an_error_in_one_job_stops_the_other():

@@ -1,5 +1,3 @@
-import signal
-import threading
 import tracemalloc
 
 import numpy as np
@@ -9,6 +7,7 @@ from scipy import stats
 
 import mdpconc as mc
 from mdpconc.simulation.sampling import next_bits
+from tests.interrupts import assert_ctrl_c_stops, needs_signals
 from tests.oracles import HORIZON, SETTINGS, coin, for_seeds, random_case
 
 RIVER = mc.examples.river_swim()
@@ -96,22 +95,12 @@ def test_memory_does_not_grow_with_the_steps():
     assert paths.returns.shape == (500,) and peak < 1e6
 
 
-@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@needs_signals
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_ctrl_c_stops_a_run_that_would_take_hours(n_threads):
     ev = mc.solve(RIVER)
     mc.simulate(ev, 1)
-    before = threading.active_count()
-    timer = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            mc.simulate(ev, 1e10, n_threads=n_threads)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    timer.join()
-    assert threading.active_count() <= before
+    assert_ctrl_c_stops(lambda: mc.simulate(ev, 1e10, n_threads=n_threads), after=0.5)
 
 
 def test_a_run_until_the_end_is_geometric_and_a_huge_time_gives_the_same():
